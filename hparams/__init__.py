@@ -1,0 +1,1 @@
+"""HyperPyYAML files: a folder for each task, a file for each system."""

@@ -1,0 +1,1 @@
+"""SMP/EM and MALCOM X for SpeechBrain."""

@@ -1,0 +1,1 @@
+"""EM and discriminative training as SpeechBrain Brains."""

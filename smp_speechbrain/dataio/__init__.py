@@ -1,0 +1,1 @@
+"""Audio, corpora, Kaldi tables, noise, the synthetic corpus and saved models."""

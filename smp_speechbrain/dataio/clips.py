@@ -1,0 +1,48 @@
+"""What every corpus reader returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A labelled stretch of a recording.
+
+    `source` is an absolute audio path, a wav.scp command without its final `|`, or a feats.scp
+    location, as `kind` says. `label` is the vowel, the word or the speaker. Times are in seconds,
+    and `end=None` means the end of the recording.
+    """
+
+    id: str
+    source: str
+    speaker: str
+    label: str
+    start: float = 0.0
+    end: float | None = None
+    kind: Literal["audio", "command", "features"] = "audio"
+
+
+@dataclass(frozen=True)
+class Split:
+    """Training and test clips, and the user's validation clips if there are any."""
+
+    train: list[Clip]
+    test: list[Clip]
+    valid: list[Clip] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A checked corpus: one split, or the folds of a cross-validation.
+
+    `sample_rate` is the lowest among the recordings (0 for precomputed features), and `seconds`
+    holds each source's duration. `notes` tells the user what was left out, and why.
+    """
+
+    name: str
+    splits: list[Split]
+    sample_rate: int
+    seconds: dict[str, float]
+    synthetic: bool = False
+    credit: str = ""
+    notes: list[str] = field(default_factory=list)

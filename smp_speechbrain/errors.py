@@ -1,0 +1,8 @@
+"""The error that users can mend themselves."""
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file or value, the cause and the remedy.
+
+    The command line prints it without a traceback.
+    """

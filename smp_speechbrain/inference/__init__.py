@@ -1,0 +1,1 @@
+"""Trained systems behind SpeechBrain's `from_hparams`."""

@@ -1,0 +1,1 @@
+"""Drop-in SpeechBrain modules: features, scores and tokens."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood continuity mapping (Hogden and Scovel, 1998)."""

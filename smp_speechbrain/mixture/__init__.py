@@ -1,0 +1,1 @@
+"""Gaussian mixtures, and the EM loop that every model shares."""

@@ -1,0 +1,1 @@
+"""Statistical matching pursuit (Wang, Lee and Juang, 1996)."""
