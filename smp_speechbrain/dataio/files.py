@@ -1,0 +1,65 @@
+"""Reading text tables and replacing files atomically."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from smp_speechbrain.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 200_000_000
+
+
+def check_text_size(path: PathLike) -> None:
+    """Refuse a label file or table that is missing or past the limit."""
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: no such file. Check the path.")
+    size = os.path.getsize(path)
+    if size > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{path}: {size // 10**6} MB passes the limit of {MAX_TEXT_BYTES // 10**6} MB for "
+            "label files and tables. Split it."
+        )
+
+
+def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """The non-blank lines of a UTF-8 file, stripped, with their line numbers."""
+    check_text_size(path)
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                if "\0" in line:
+                    raise UnicodeError
+                if line := line.strip():
+                    yield number, line
+    except UnicodeError:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
+
+
+def bad_line(path: PathLike, number: int, line: str, expected: str) -> InputError:
+    """The error for a line that does not parse."""
+    return InputError(f"{path}, line {number}: cannot read {line[:80]!r}. Write it as {expected}.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write to a hidden file that takes the place of `path` only if the block succeeds."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a UTF-8 file atomically."""
+    with replacing(path) as file:
+        file.write(text.encode(errors="surrogateescape"))
