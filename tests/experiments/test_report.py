@@ -1,0 +1,29 @@
+import re
+
+from smp_speechbrain.experiments.plots import plot_confusion
+from smp_speechbrain.experiments.report import render_report, write_report
+
+NAME = "<script>王</script>"
+
+
+def contents():
+    named = {"system": NAME, "condition": NAME, "ci95": [0.01, 0.09]}
+    rows = [dict(named, split="test", metric="accuracy", value=0.05)]
+    comparisons = [dict(named, baseline=NAME, difference=0.042, p_value=0.0002)]
+    figures = {NAME: plot_confusion([[1, 0], [1, 2]], [NAME, "b"], NAME)}
+    return NAME, rows, comparisons, figures, [NAME], {NAME: [{NAME: NAME}]}
+
+
+def test_report_is_escaped_self_contained_and_repeatable(tmp_path):
+    write_report(tmp_path / "report.html", *contents())
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert html.startswith("<!DOCTYPE html>") and html.count("<svg") == 1
+    assert "<script" not in html and "<li>&lt;script&gt;王" in html
+    assert "5.0 <small>[1.0, 9.0]" in html and "+4.2 <small>" in html and "&lt; 0.001" in html
+    assert set(re.findall(r'(?:href="|src="|url\()(#|\w*)', html)) == {"#", "data"}
+    assert html == render_report(*contents())
+
+
+def test_empty_sections_are_left_out():
+    html = render_report("Vowels", [], [], {}, [], {"Atoms": []})
+    assert "<h2" not in html and "<table" not in html
