@@ -102,7 +102,7 @@ def check_leaks(splits: list[Split], findings: Findings) -> None:
         return
     readable = [clip for clip in all_clips(splits[0]) if findings.headers[clip.source]]
     original = _originals({clip.source for clip in readable if clip.kind == "audio"})
-    leaks = set()
+    leaks: set[tuple[str, ...]] = set()
     for split in splits:
         by_audio = defaultdict(list)
         for held_out, clips in enumerate((split.train, split.test + split.valid)):

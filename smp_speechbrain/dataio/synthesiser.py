@@ -80,7 +80,7 @@ def draw_sentence(rng: np.random.Generator, voice: Voice, n_frames: int) -> list
     """Consonant-vowel syllables and pauses. The vowels come in shuffled rounds of all nine."""
     segments: list[Segment] = []
 
-    def say(name: str, frames: int, phone: Phone) -> None:
+    def say(name: str, frames: int | np.integer, phone: Phone) -> None:
         start = segments[-1].end if segments else 0
         tract = phone.tract * voice.scale[name] * np.exp(_SPREAD * rng.normal(size=6).clip(-2, 2))
         tract[1] = max(tract[1], tract[0] + 150)
@@ -110,8 +110,11 @@ def render(
     tract = _glide(segments, [s.phone.tract for s in segments], steady=0.4)
     levels = _glide(segments, [(s.phone.voicing, s.phone.noise) for s in segments], steady=0.75)
 
+    # A voice differs a little from sentence to sentence, or one frame would identify it.
     upper = voice.upper_formants_hz[None]
-    fixed = _inverse_filter(upper, 0.07 * upper, hz, sample_rate) * (1 + 1j * hz / voice.tilt_hz)
+    upper = upper * np.exp(rng.normal(0, 0.015, upper.shape))
+    tilt = 1 + 1j * hz / (voice.tilt_hz * np.exp(rng.normal(0, 0.25)))
+    fixed = _inverse_filter(upper, 0.1 * upper, hz, sample_rate) * tilt
     inverse = _inverse_filter(tract[:, :3], tract[:, 3:], hz, sample_rate)
     response = (1 / fixed).astype(np.complex64) / inverse
     gain = levels[:, 0] / np.linalg.norm(response.view(np.float32), axis=1) * np.sqrt(len(hz))

@@ -19,7 +19,7 @@ from smp_speechbrain.dataio.layouts import SYNTHETIC_MARKER, read_marker
 from smp_speechbrain.dataio.tokens import token_id
 from smp_speechbrain.errors import InputError
 
-VERSION = 1  # raise it when the same arguments give other audio
+VERSION = 2  # raise it when the same arguments give other audio
 _FORMANTS = "FORMANTS.TSV"  # written last, so it also marks a speaker as finished
 _LIMITS = {
     "n_speakers": (1, 10 * 26**3),
