@@ -180,6 +180,8 @@ def _peek(path: str) -> tuple[bytes, bytes]:
             return os.fsencode(path), file.read(_SPHERE_HEADER_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeEncodeError:
+        raise InputError(f"{path!a}: this locale cannot spell it. Set PYTHONUTF8=1.") from None
 
 
 def _run(command: str) -> tuple[io.BytesIO, bytes]:

@@ -169,7 +169,7 @@ def _checked(
     findings.raise_problems()
     by_id = {clip.id: clip for clip in clips}
     headers = {clip.source: info for clip in clips if (info := findings.headers[clip.source])}
-    known = recognise(layout.kind, clips)
+    known = recognise(tree, layout.kind, clips)
     name = tree.root.name if known is None else known
     return Corpus(
         name="timit_sample" if known == "timit" and not layout.sides.test else name,

@@ -18,7 +18,8 @@ import soundfile
 from filelock import FileLock
 from tqdm import tqdm
 
-from smp_speechbrain.dataio.files import PathLike, write_text
+from smp_speechbrain.dataio.atomic import write_text
+from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.speechocean import build_speechocean125
 from smp_speechbrain.errors import InputError
 

@@ -1,11 +1,7 @@
-"""Reading text tables and replacing files atomically."""
+"""Reading text tables."""
 
 import os
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import BinaryIO
 
 from smp_speechbrain.errors import InputError
 
@@ -45,21 +41,3 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 def bad_line(path: PathLike, number: int, line: str, expected: str) -> InputError:
     """The error for a line that does not parse."""
     return InputError(f"{path}, line {number}: cannot read {line[:80]!r}. Write it as {expected}.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write to a hidden file that takes the place of `path` only if the block succeeds."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    """Replace a UTF-8 file atomically."""
-    with replacing(path) as file:
-        file.write(text.encode(errors="surrogateescape"))

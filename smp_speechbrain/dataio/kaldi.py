@@ -13,8 +13,9 @@ import kaldi_native_io
 import numpy as np
 from filelock import FileLock
 
+from smp_speechbrain.dataio.atomic import replacing, write_text
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.files import PathLike, bad_line, read_lines, replacing, write_text
+from smp_speechbrain.dataio.files import PathLike, bad_line, read_lines
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.errors import InputError
 
@@ -106,7 +107,6 @@ def write_data_dir(folder: PathLike, clips: Iterable[Clip]) -> None:
         utterances.setdefault(_key(name), []).append(key)
     tables["utt2spk"] = {key: speaker for speaker, keys in utterances.items() for key in keys}
     tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in utterances.items()}
-    Path(folder).mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         if table:
             _write_table(Path(folder, name), table)
@@ -140,10 +140,10 @@ def write_features(folder: PathLike, items: Iterable[tuple[str, np.ndarray]]) ->
     locations: dict[str, str] = {}
     with FileLock(ark.with_name(".feats.lock")):
         # Written here because Kaldi's writers parse `|`, `,` and `:` in a path.
-        with replacing(ark) as file:
+        with replacing(ark) as scratch, scratch.open("wb") as file:
             for name, matrix in items:
                 key = _new_key(name, locations)
-                file.write(key.encode(errors="surrogateescape") + b" ")
+                file.write(f"{key} ".encode())
                 locations[key] = f"{ark}:{file.tell()}"
                 rows, columns = matrix.shape
                 file.write(struct.pack("<5sbibi", b"\0BFM ", 4, rows, 4, columns))
@@ -262,12 +262,12 @@ def _scp_entry(clip: Clip) -> str:
 
 
 def _check_one_line(path: str) -> None:
-    if "\n" in path or "\r" in path:
-        raise InputError(f"{path!r}: a Kaldi table cannot hold a line break. Rename it.")
+    if re.search(r"[\n\r\ud800-\udfff]", path):
+        raise InputError(f"{path!r}: a table cannot hold line breaks or non-UTF-8. Rename it.")
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s\x00-\x1f\x7f]", "_", name)
+    return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]", "_", name)
 
 
 def _new_key(name: str, taken: dict) -> str:

@@ -25,6 +25,7 @@ CREDITS = {
 }
 
 _FSDD_NAME = re.compile(r"\d_([^\W\d_]+)_\d{1,6}")
+_FSDD_SPEAKERS = {"george", "jackson", "lucas", "nicolas", "theo", "yweweler"}
 _SPEECHOCEAN_PATH = re.compile(r"[/\\](?:s|SPEAKER)\d{4}[/\\]\d{9}\.\w+$")
 
 
@@ -91,7 +92,7 @@ def audio_layout(tree: Tree, findings: Findings) -> Layout:
     return Layout("folders", _by_side([(_in_folder(e, 1), s) for e, s in sided if s in SIDES]))
 
 
-def recognise(kind: str, clips: list[Clip]) -> str | None:
+def recognise(tree: Tree, kind: str, clips: list[Clip]) -> str | None:
     """The key in CREDITS of the corpus that these clips come from."""
     above = [folder / SYNTHETIC_MARKER for folder in Path(clips[0].source).parents[:4]]
     for marker in filter(os.path.isfile, above):
@@ -100,6 +101,11 @@ def recognise(kind: str, clips: list[Clip]) -> str | None:
         return "synthetic"
     if all(_SPEECHOCEAN_PATH.search(clip.source) for clip in clips):
         return "speechocean"
+    # Other studies name their files as these two corpora do.
+    if kind == "fsdd" and not any(clip.id.split("_")[1] in _FSDD_SPEAKERS for clip in clips):
+        return None
+    if kind == "hillenbrand" and not tree.find("timedata.dat"):
+        return None
     return kind if kind in CREDITS else None
 
 

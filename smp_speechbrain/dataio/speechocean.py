@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from smp_speechbrain.dataio.atomic import write_text
 from smp_speechbrain.dataio.audio import audio_info
-from smp_speechbrain.dataio.files import read_lines, write_text
+from smp_speechbrain.dataio.files import read_lines
 
 N_SENTENCES = 6  # each speaker's first six train, and the last six test
 SPEECH_RANGE_DB = 25
@@ -41,7 +42,6 @@ def build_speechocean125(folder: Path, official_scp: Path) -> None:
                     tables["test/segments"].append(f"{key} {recording} {start:.2f} {start + 1:.2f}")
                     tables["test/utt2spk"].append(f"{key} {speaker.name}")
     for name, lines in tables.items():
-        (folder / name).parent.mkdir(exist_ok=True)
         write_text(folder / name, "".join(f"{line}\n" for line in lines))
 
 

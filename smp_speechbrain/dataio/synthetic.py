@@ -13,8 +13,9 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from smp_speechbrain.dataio import synthesiser
+from smp_speechbrain.dataio.atomic import write_text
 from smp_speechbrain.dataio.audio import MAX_SAMPLE_RATE
-from smp_speechbrain.dataio.files import PathLike, read_lines, write_text
+from smp_speechbrain.dataio.files import PathLike, read_lines
 from smp_speechbrain.dataio.layouts import SYNTHETIC_MARKER, read_marker
 from smp_speechbrain.dataio.tokens import token_id
 from smp_speechbrain.errors import InputError

@@ -1,10 +1,13 @@
 """Tokens from Praat TextGrids."""
 
+import codecs
+import re
 from pathlib import Path
 
-from praatio import textgrid
 from praatio.utilities.errors import PraatioException
+from praatio.utilities.textgrid_io import parseTextgridStr
 
+from smp_speechbrain.dataio.audio import MAX_SECONDS
 from smp_speechbrain.dataio.checks import check_clips
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.files import PathLike, check_text_size
@@ -14,6 +17,9 @@ from smp_speechbrain.dataio.tree import scan
 from smp_speechbrain.errors import InputError
 
 DEFAULT_TIERS = ("vowel", "phone", "phoneme", "segment", "mau")  # or plural, in any case
+
+# A tier's class is followed by its name, start, end and number of intervals.
+_DECLARED_SIZE = re.compile(r'"IntervalTier"\n(?:.*\n){3}\D*(\d+)\n')
 
 
 def textgrid_tokens(path: PathLike, labels: Labels = None, tier: str | None = None) -> list[Clip]:
@@ -49,18 +55,7 @@ def textgrid_tokens(path: PathLike, labels: Labels = None, tier: str | None = No
 
 def read_tier(path: PathLike, tier: str | None) -> list[Interval]:
     """The labelled intervals of the named tier, the only one, or the one named like `phones`."""
-    check_text_size(path)
-    try:
-        grid = textgrid.openTextgrid(str(path), True, "silence", "rename")
-    except UnicodeError:
-        raise InputError(f"{path}: is not UTF-8 or UTF-16 text. Save it so in Praat.") from None
-    # praatio's parser lets Python's own errors through on a malformed file.
-    except (PraatioException, OSError, ValueError, LookupError, AttributeError, TypeError) as error:
-        raise InputError(
-            f"{path}: is not a readable TextGrid ({str(error)[:100]}). "
-            "Open it in Praat and save it as a text file."
-        ) from None
-    tiers = {normalise(t.name): t for t in grid.tiers if isinstance(t, textgrid.IntervalTier)}
+    tiers = _read_tiers(path)
     if tier is not None:
         names = [name for name in tiers if name == normalise(tier)]
     elif len(tiers) == 1:
@@ -72,5 +67,37 @@ def read_tier(path: PathLike, tier: str | None) -> list[Interval]:
         raise InputError(
             f"{path}: has no interval tier {wanted}. Set the tier to one of: {listing([*tiers])}."
         )
-    chosen = tiers[names[0]]
-    return [(a, b, normalise(label)) for a, b, label in chosen.entries if label.strip()]
+    return sorted(interval for interval in tiers[names[0]] if interval[2])
+
+
+def _read_tiers(path: PathLike) -> dict[str, list[Interval]]:
+    """The interval tiers by name. Of two with one name, the first."""
+    check_text_size(path)
+    tiers: dict[str, list[Interval]] = {}
+    try:
+        text = _tidy_text(Path(path).read_bytes())
+        found = [t for t in parseTextgridStr(text, True)["tiers"] if t["class"] == "IntervalTier"]
+        for tier, size in zip(found, _DECLARED_SIZE.findall(text), strict=True):
+            intervals = [(float(a), float(b), normalise(label)) for a, b, label in tier["entries"]]
+            if len(intervals) < int(size):
+                raise ValueError(f"cut short, with {len(intervals)} of {size} intervals")
+            if not all(abs(a) + abs(b) <= 2 * MAX_SECONDS for a, b, _ in intervals):
+                raise ValueError("a time is not in seconds")
+            tiers.setdefault(normalise(tier["name"]), intervals)
+    # praatio lets Python's own errors through on a malformed file.
+    except (PraatioException, OSError, ValueError, LookupError) as error:
+        raise InputError(
+            f"{path}: is not a readable TextGrid ({str(error)[:100]}). "
+            "Open it in Praat and save it as a text file, in UTF-8 or UTF-16."
+        ) from None
+    return tiers
+
+
+def _tidy_text(data: bytes) -> str:
+    """The text spaced as Praat writes it. Praat reads any spacing, but praatio counts lines."""
+    utf16 = data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))  # Praat's own rule
+    lines = data.decode("utf-16" if utf16 else "utf-8-sig").splitlines()
+    lines = [" ".join(line.split()) for line in lines if line.strip()]
+    if not lines or "ooTextFile" not in lines[0]:
+        raise ValueError('it does not start with File type = "ooTextFile"')
+    return "\n".join([*lines[:2], "", *lines[2:], ""])
