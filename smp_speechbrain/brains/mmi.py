@@ -1,0 +1,128 @@
+"""Discriminative refinement of a classifier that EM trained."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import speechbrain as sb
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.brains.em import BatchBrain
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.module import full_precision
+
+
+class Refinement(nn.Module):
+    """Trainable steps away from a fitted classifier's atoms and Gaussians.
+
+    Any steps leave a proper density, and weight decay pulls towards the EM solution.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        if not hasattr(model, "perturbed"):
+            raise InputError(f"{type(model).__name__} has no discriminative refinement.")
+        model.require_fitted()
+        self.scorer = _Scorer(model)
+        self.steps = nn.ParameterDict(model.zero_steps())
+
+    def moved(self) -> dict[str, Tensor]:
+        """The classifier's buffers after the steps."""
+        return self.scorer.model.perturbed(dict(self.steps))
+
+    @full_precision()
+    def forward(self, batch: Batch) -> Tensor:
+        """log p(sequence | class), [B, classes]."""
+        moved = {f"model.{name}": value for name, value in self.moved().items()}
+        return torch.func.functional_call(self.scorer, moved, (replace(batch, noise=None),))
+
+
+class _Scorer(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.model.class_scores(batch)
+
+
+class MMIBrain(BatchBrain):
+    """Maximises the posterior of the right class by gradient steps, one for each epoch.
+
+    `modules["model"]` is a fitted `GaussianClassifier`, `SMPClassifier` or `HMMClassifier`. With a
+    validation set, training stops after `patience` epochs without a better loss, and the model
+    gets the parameters of `best_epoch`: 0 if no step helped. Every process does the same work.
+
+    >>> from smp_speechbrain import GaussianClassifier
+    >>> frames = torch.randn(400, 1, generator=torch.Generator().manual_seed(0)).exp()
+    >>> batch = Batch.from_rows(frames, (frames[:, 0] > 1).long())
+    >>> model = GaussianClassifier().fit_batches([batch])
+    >>> brain = MMIBrain({"model": model}, run_opts={"device": "cpu"})
+    >>> brain.fit(range(1, 11), [batch], [batch], progressbar=False)
+    >>> brain.best_epoch
+    10
+    """
+
+    def __init__(
+        self,
+        modules: dict[str, Any],
+        opt_class: Any = None,
+        hparams: dict[str, Any] | None = None,
+        run_opts: Any = None,
+    ) -> None:
+        self.model = modules["model"]
+        opt_class = opt_class or partial(torch.optim.Adam, lr=0.02)
+        super().__init__({"refinement": Refinement(self.model)}, opt_class, hparams, run_opts)
+
+    def make_dataloader(self, dataset: Sequence[Batch], stage: sb.Stage, *_: Any, **__: Any) -> Any:
+        return dataset
+
+    @full_precision()
+    def fit(
+        self,
+        epoch_counter: Any,
+        train_set: Sequence[Batch],
+        valid_set: Sequence[Batch] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Refine the model in place."""
+        labels = torch.cat([batch.classes for batch in train_set]).to(self.device)
+        self.n_items, self.log_priors = len(labels), torch.bincount(labels).double().log()
+        self.grad_accumulation_factor = len(train_set)
+        self.best_epoch, self.best_loss, self.best = 0, torch.inf, {}
+        self.validates = valid_set is not None
+        self._fit_valid(valid_set, 0, False)
+        super().fit(self._epochs(epoch_counter), train_set, valid_set, **kwargs)
+        self.model.load_state_dict(self.best, strict=False)
+
+    def compute_forward(self, batch: Batch, stage: sb.Stage) -> Tensor:
+        # Frames are not independent, so a long sequence's raw posterior would be saturated.
+        batch = batch.to(self.device)
+        return (self.modules.refinement(batch) + self.log_priors) * batch.n_frames[:, None] ** -0.75
+
+    def compute_objectives(self, predictions: Tensor, batch: Batch, stage: sb.Stage) -> Tensor:
+        loss = nn.functional.cross_entropy(predictions, batch.classes.to(self.device), reduction="sum")
+        self.total += loss.detach()
+        self.count += len(batch)
+        return loss * self.grad_accumulation_factor / self.n_items
+
+    def on_stage_start(self, stage: sb.Stage, epoch: int | None = None) -> None:
+        self.total, self.count = self.log_priors.new_zeros(()), 0
+
+    def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int | None = None) -> None:
+        loss = float(self.total) / self.count
+        if loss < self.best_loss if stage == sb.Stage.VALID else not self.validates:
+            self.best_epoch, self.best_loss = epoch or 0, loss
+            self.best = {name: value.detach() for name, value in self.modules.refinement.moved().items()}
+        if hasattr(self.hparams, "train_logger"):
+            meta = getattr(self.hparams, "log_meta", {}) | {"epoch": epoch}
+            self.hparams.train_logger.log_stats(meta, **{f"{stage.name.lower()}_stats": {"loss": loss}})
+
+    def _epochs(self, epoch_counter: Any) -> Iterator[int]:
+        for epoch in epoch_counter:
+            yield epoch
+            if epoch - self.best_epoch >= getattr(self.hparams, "patience", 5):
+                return

@@ -1,0 +1,50 @@
+"""Tensors on disk: written atomically, checked when read, and never run as code."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from smp_speechbrain.dataio.atomic import replacing
+from smp_speechbrain.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def write_tensors(path: str | Path, content: dict[str, Any]) -> None:
+    """Save tensors and plain values."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)  # through memory, so that a full disk is an OSError
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def read_tensors(path: str | Path) -> dict[str, Any]:
+    """Load what `write_tensors` saved, onto the CPU."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    try:
+        with open(path, "rb") as file:
+            with zipfile.ZipFile(file) as archive:
+                intact = archive.testzip() is None  # torch does not verify the checksums
+            file.seek(0)
+            content = torch.load(file, map_location="cpu", weights_only=True) if intact else None
+    except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError):
+        content = None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: is damaged, or not a saved model. Copy it again, or retrain.")
+    return content
+
+
+def check_version(version: Any, name: str) -> None:
+    """Refuse what a later release saved."""
+    if not isinstance(version, int):
+        raise InputError(f"{name}: has no format version, so it is not a saved model.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name}: has format {version}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Upgrade smp_speechbrain."
+        )

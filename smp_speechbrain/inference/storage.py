@@ -1,0 +1,138 @@
+"""A system as a folder: `model.ckpt` holds all of it, and `hyperparams.yaml` serves SpeechBrain.
+
+`model.ckpt` names its modules and gives their settings as plain values. Only this package's modules
+and SpeechBrain's `MFCC` and `Fbank` can be named, so loading it runs no code from the folder.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+import smp_speechbrain
+from smp_speechbrain.dataio import atomic, saved
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference.system import System
+from smp_speechbrain.mixture.module import Configured
+
+MODEL_FILE = "model.ckpt"
+SPEECHBRAIN_FEATURES = ("Fbank", "MFCC")
+HYPERPARAMS = """\
+# For smp_speechbrain.Recognizer.from_hparams. The system's settings are in model.ckpt.
+model: !new:smp_speechbrain.inference.recognizer.SavedSystem
+
+modules:
+    model: !ref <model>
+
+pretrainer: !new:speechbrain.utils.parameter_transfer.Pretrainer
+    loadables:
+        model: !ref <model>
+"""
+
+
+def describe(value: Any) -> Any:
+    """A module, or one of its settings, as plain values that `build` accepts."""
+    if isinstance(value, Configured):
+        settings = {name: describe(setting) for name, setting in value.settings().items()}
+        return {"new": _name_of(type(value)), "settings": settings}
+    if isinstance(value, partial) and not value.args:
+        settings = {name: describe(setting) for name, setting in value.keywords.items()}
+        return {"name": _name_of(value.func), "settings": settings}
+    if isinstance(value, bool | int | float | str | None):
+        return next((kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), None)
+    return {"name": _name_of(value), "settings": {}}
+
+
+def build(description: Any) -> Any:
+    """An unfitted module from its description."""
+    if not isinstance(description, dict):
+        return description
+    settings = {name: build(setting) for name, setting in description["settings"].items()}
+    if "new" in description:
+        return _class_named(description["new"])(**settings)
+    return partial(_class_named(description["name"]), **settings)
+
+
+def _class_named(name: str) -> type:
+    if name in SPEECHBRAIN_FEATURES:
+        return getattr(import_module("speechbrain.lobes.features"), name)
+    found = System if name == "System" else getattr(smp_speechbrain, name, None)
+    if not (isinstance(found, type) and issubclass(found, Configured)) or name == "SMPFeatures":
+        raise KeyError(name)
+    return found
+
+
+def _name_of(kind: Any) -> str:
+    name = getattr(kind, "__name__", type(kind).__name__)
+    try:
+        if _class_named(name) is kind:
+            return name
+    except KeyError:
+        pass
+    raise InputError(
+        f"{name} cannot be part of a saved system. Use this package's modules, with LogMel, MFCC or "
+        "Fbank as features, or give other features as a Kaldi feats.scp."
+    )
+
+
+def save_system(system: System, folder: str | Path) -> None:
+    """Write a system. A reader finds the old one or the new one, whole."""
+    content = {
+        "format_version": saved.FORMAT_VERSION,
+        "system": describe(system),
+        "labels": list(system.labels),
+        "edited": system.edited,
+        "state": {name: value.cpu() for name, value in system.state_dict().items()},
+    }
+    atomic.write_text(Path(folder, "hyperparams.yaml"), HYPERPARAMS)
+    saved.write_tensors(Path(folder, MODEL_FILE), content)
+
+
+def load_system(folder: str | Path, device: str = "cpu") -> System:
+    """Read a system without running any code from its folder."""
+    return read_system(model_file(folder)).to(device)
+
+
+def read_system(path: str | Path) -> System:
+    """The system in a `model.ckpt`."""
+    content = saved.read_tensors(path)
+    saved.check_version(content.get("format_version"), str(path))
+    try:
+        system = build(content["system"])
+        system.load_state_dict(content["state"])
+        system.labels, system.edited = [str(label) for label in content["labels"]], content["edited"]
+    except (AttributeError, KeyError, RuntimeError, TypeError, InputError) as error:
+        raise InputError(
+            f"{path}: is damaged ({type(error).__name__}: {str(error).splitlines()[0]}). "
+            "Copy it again, or retrain."
+        ) from None
+    return system.eval()
+
+
+def lock(folder: str | Path) -> FileLock:
+    """The lock that whoever rewrites a saved system holds."""
+    return FileLock(Path(folder, ".lock"))
+
+
+@contextmanager
+def editing(folder: str | Path, device: str = "cpu") -> Iterator[System]:
+    """Yield a saved system, and save it again afterwards. Other editors wait their turn."""
+    model_file(folder)
+    with lock(folder):
+        system = load_system(folder, device)
+        yield system
+        save_system(system, folder)
+
+
+def model_file(folder: str | Path) -> Path:
+    """The path of a model folder's `model.ckpt`, which must exist."""
+    path = Path(folder, MODEL_FILE)
+    if not path.is_file():
+        inside = sorted(found.parent for found in Path(folder).glob(f"models/*/{MODEL_FILE}"))
+        remedy = f"Give {inside[-1]}." if inside else "Give OUT/models/<system> from an experiment."
+        raise InputError(f"{folder}: is not a model, as it holds no {MODEL_FILE}. {remedy}")
+    return path

@@ -1,0 +1,185 @@
+"""From recordings to frames of features at a standard level, with their speech marked."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
+
+BANDWIDTH = 0.95  # of the Nyquist frequency; resamplers and codecs differ above it
+ENERGY_MS = 20
+PEAK_QUANTILE = 0.98  # so that a click does not set the level
+AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak
+LEVEL_RANGE_DB = 25.0
+PIECE_FRAMES = 2048  # long recordings are analysed in pieces
+GROUP_FRAMES = 4096
+MARGIN_FRAMES = 4  # that deltas and double deltas need beyond a piece
+
+
+class Excerpt(NamedTuple):
+    """Mono float32 samples, and the stretch of them in seconds that is wanted."""
+
+    samples: np.ndarray
+    start: float = 0.0
+    end: float | None = None
+
+
+class FrontEnd(Configured):
+    """Turns excerpts at `sample_rate` into a `Batch`, each excerpt on its own.
+
+    One that works `in_context` wants whole recordings, with the stretch marked.
+    """
+
+    anchor: Tensor
+    frame_seconds = 0.01
+
+    def __init__(self, sample_rate: int, in_context: bool) -> None:
+        super().__init__()
+        self.sample_rate, self.in_context = sample_rate, in_context
+        self.register_buffer("anchor", torch.empty(0), persistent=False)  # follows `.to(device)`
+
+
+class StoredFeatures(FrontEnd):
+    """Stands in for a front end when the features come from a Kaldi feats.scp."""
+
+    def __init__(self) -> None:
+        super().__init__(0, False)
+
+    def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
+        """Pack matrices [frames, D]."""
+        matrices = [torch.from_numpy(excerpt.samples) for excerpt in excerpts]
+        n_frames = torch.tensor([len(matrix) for matrix in matrices])
+        return Batch(torch.cat(matrices), n_frames).to(self.anchor.device)
+
+
+class SpeechFrames(FrontEnd):
+    """Runs `features`, such as SpeechBrain's `MFCC`, on audio scaled to a standard speech level.
+
+    Frames more than `speech_range_db` under the peak get weight 0. With `remove_mean`, the speech
+    frames' mean is subtracted. With `n_frames` above 1, each frame is joined by its neighbours
+    `frame_step` apart.
+
+    >>> from smp_speechbrain.lobes.mel import LogMel
+    >>> tone = np.sin(np.arange(16000, dtype=np.float32)) * (np.arange(16000) < 8000)
+    >>> loud, quiet = (SpeechFrames(LogMel)([Excerpt(gain * tone)]) for gain in (1.0, 0.01))
+    >>> int(loud.weights.sum()), torch.allclose(loud.frames, quiet.frames, atol=0.1)
+    (51, True)
+    """
+
+    def __init__(
+        self,
+        features: Callable[..., nn.Module],
+        sample_rate: int = 16000,
+        n_mels: int = 40,
+        win_length: float = 25,
+        hop_length: float = 10,
+        n_fft: int | None = None,
+        f_min: float = 50.0,
+        f_max: float | None = None,
+        speech_range_db: float | None = 25.0,
+        remove_mean: bool = False,
+        n_frames: int = 1,
+        frame_step: int = 2,
+        in_context: bool = False,
+    ) -> None:
+        super().__init__(sample_rate, in_context)
+        require_at_least(1.0, win_length=win_length, hop_length=hop_length)
+        require_at_least(1, n_frames=n_frames, frame_step=frame_step)
+        window, self.hop = (round(sample_rate * ms / 1000) for ms in (win_length, hop_length))
+        self.frame_seconds = self.hop / sample_rate
+        self.axis = (n_mels, f_min, top_frequency(f_max, sample_rate))
+        self.features = features(
+            sample_rate=sample_rate,
+            n_fft=n_fft or window + window % 2,
+            n_mels=n_mels,
+            f_min=f_min,
+            f_max=self.axis[2],
+            win_length=win_length,
+            hop_length=hop_length,
+        )
+        self.speech_range_db, self.remove_mean = speech_range_db, remove_mean
+        self.offsets = [frame_step * (i - n_frames // 2) for i in range(n_frames)]
+        uses_deltas = getattr(self.features, "deltas", False)
+        self.margin = -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))
+
+    @torch.no_grad()
+    @full_precision()
+    def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
+        """The frames of each excerpt, the first centred on its start."""
+        masks, groups, row = [], defaultdict(list), 0
+        for samples, start, end in excerpts:
+            first = round(start * self.sample_rate)
+            last = len(samples) if end is None else round(end * self.sample_rate)
+            n_frames = 1 + max(0, last - first) // self.hop
+            gain, speech = self._speech(samples, first, n_frames)
+            masks.append(speech)
+            for done in range(0, n_frames, PIECE_FRAMES):
+                size = min(PIECE_FRAMES, n_frames - done)
+                # Lengths are rounded up, so that like pieces share a call.
+                groups[-(-size // 8) * 8].append((row + done, size, samples, first + done * self.hop, gain))
+            row += n_frames
+        frames = None
+        for length, pieces in groups.items():
+            step = max(1, GROUP_FRAMES // length)
+            for group in (pieces[i : i + step] for i in range(0, len(pieces), step)):
+                feats = self._analyse([piece[2:] for piece in group], length)
+                frames = feats.new_empty(row, feats.shape[2]) if frames is None else frames
+                for (at, size, *_), own in zip(group, feats, strict=True):
+                    frames[at : at + size] = own[:size]
+        assert frames is not None
+        weights = torch.from_numpy(np.concatenate(masks)).float()
+        batch = Batch(frames, torch.tensor([len(mask) for mask in masks]), weights).to(frames.device)
+        if self.remove_mean:
+            means = batch.sum(frames * batch.frame_weights[:, None])
+            frames -= (means / batch.sum(batch.frame_weights)[:, None])[batch.sequence]
+        return replace(batch, weights=None) if self.speech_range_db is None else batch
+
+    def _speech(self, samples: np.ndarray, first: int, n_frames: int) -> tuple[float, np.ndarray]:
+        """The gain that brings the speech to unit power, and which frames hold speech."""
+        energy = frame_energies(samples, first, n_frames, self.hop, self.sample_rate)
+        audible = energy[energy >= AUDIBLE * energy.max()]
+        rank = int(PEAK_QUANTILE * (len(audible) - 1))
+        peak = np.partition(audible, rank)[rank]
+        level = np.exp(np.log(energy[energy >= peak * 10 ** (-LEVEL_RANGE_DB / 10)]).mean())
+        range_db = LEVEL_RANGE_DB if self.speech_range_db is None else self.speech_range_db
+        return float(level**-0.5), energy >= peak * 10 ** (-range_db / 10)
+
+    def _analyse(self, pieces: list[tuple[np.ndarray, int, float]], length: int) -> Tensor:
+        """Features [pieces, length, D] of (samples, first sample, gain)."""
+        margin = self.margin * self.hop
+        wavs = np.empty((len(pieces), 2 * margin + length * self.hop), np.float32)
+        for out, (samples, first, gain) in zip(wavs, pieces, strict=True):
+            np.multiply(cut(samples, first - margin, len(out)), gain, out=out)
+        feats = self.features(torch.from_numpy(wavs).to(self.anchor.device))
+        shifts = [feats[:, self.margin + by : self.margin + by + length] for by in self.offsets]
+        return torch.cat(shifts, 2) if len(shifts) > 1 else shifts[0]
+
+
+def top_frequency(f_max: float | None, sample_rate: int) -> float:
+    """`f_max`, or the highest frequency that audio at this rate holds reliably."""
+    return BANDWIDTH * sample_rate / 2 if f_max is None or f_max > sample_rate / 2 else f_max
+
+
+def cut(samples: np.ndarray, first: int, size: int) -> np.ndarray:
+    """`size` samples from `first` on, with zeros beyond the recording."""
+    if first >= 0 and first + size <= len(samples):
+        return samples[first : first + size]
+    out = np.zeros(size, samples.dtype)
+    inside = samples[max(first, 0) : max(first + size, 0)]
+    out[max(-first, 0) :][: len(inside)] = inside
+    return out
+
+
+def frame_energies(samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int) -> np.ndarray:
+    """The variance of the samples around each frame's centre. It is never zero."""
+    size = rate * ENERGY_MS // 1000
+    stretch = cut(samples, first - size // 2, (n_frames - 1) * hop + size)
+    frames = np.lib.stride_tricks.as_strided(stretch, (n_frames, size), (hop * stretch.strides[0], stretch.strides[0]))
+    power = np.einsum("ij,ij->i", frames, frames, dtype=np.float32).astype(float) / size
+    return np.maximum(power - (np.einsum("ij->i", frames).astype(float) / size) ** 2, 1e-30)

@@ -1,0 +1,289 @@
+"""The continuity map: what MALCOM and MALCOM X share."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from smp_speechbrain.malcom.basis import PathBasis
+from smp_speechbrain.malcom.solver import Bound, Gaussian, PathProblem
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.em import EMModel, Statistics, add_up
+from smp_speechbrain.mixture.kernels import chunk_size, normalize_, outer
+from smp_speechbrain.mixture.module import full_precision, require_at_least, require_choice
+
+MAP_PRIOR = 0.1  # the precision of a Gaussian prior on each slope; it keeps rare codes finite
+MAX_START_SLOPE = 4.0
+MAX_STEP = 1.5
+MAX_RETRIES = 3
+
+
+class Solution(NamedTuple):
+    """A batch's `problem` over the frames `rows` that have weight, and the `belief` found."""
+
+    batch: Batch
+    rows: Tensor
+    problem: PathProblem
+    belief: Gaussian
+
+
+class ContinuityModel(EMModel):
+    """Mixture weights that follow a smooth hidden path: P(c | x) = softmax(biases + slopes·x).
+
+    Paths have `n_dimensions`, and little energy above `cutoff_hz` at `frame_rate_hz`. With
+    `n_mean_points` above 1 they scatter around a `mean_path`, stretched to each sequence's length,
+    which lets a model tell a word from its reverse. A subclass says how frames give evidence.
+    """
+
+    biases: Tensor
+    slopes: Tensor
+    mean_path: Tensor
+    log_shares: Tensor
+    accepted: Tensor
+    retries: Tensor
+
+    def __init__(
+        self,
+        n_dimensions: int,
+        cutoff_hz: float,
+        frame_rate_hz: float,
+        n_mean_points: int,
+        solver_steps: int,
+        solver_rounds: int,
+    ) -> None:
+        super().__init__()
+        require_at_least(1, n_dimensions=n_dimensions, n_mean_points=n_mean_points)
+        require_at_least(1, solver_steps=solver_steps, solver_rounds=solver_rounds)
+        require_at_least(1e-3, cutoff_hz=cutoff_hz, frame_rate_hz=frame_rate_hz)
+        self.n_dimensions, self.n_mean_points = n_dimensions, n_mean_points
+        self.spacing = max(1, round(frame_rate_hz / (2 * cutoff_hz)))
+        self.solver_steps, self.solver_rounds = solver_steps, solver_rounds
+        self.declare("biases", "slopes", "mean_path", "log_shares", "accepted")
+        self.register_buffer("retries", torch.tensor(0))
+
+    @property
+    def initialized(self) -> bool:
+        return self.slopes.numel() > 0
+
+    def log_evidence(self, frames: Tensor) -> Tensor:
+        """log p(frame | component), [n, C]."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        feats: Tensor,
+        lengths: Tensor | None = None,
+        weights: Tensor | None = None,
+        max_iter: int = 15,
+        tol: float = 1e-3,
+    ) -> Self:
+        """Train on padded sequences with relative lengths, and optional weights [batch, time]."""
+        return self.fit_batches([Batch.from_padded(feats, lengths, weights)], max_iter, tol)
+
+    def log_prob(
+        self,
+        feats: Tensor,
+        lengths: Tensor | None = None,
+        weights: Tensor | None = None,
+        score: str = "evidence",
+    ) -> Tensor:
+        """A lower bound [batch] on the log `evidence` of Eq. 5, or the `best_path` score (Eq. 11)."""
+        require_choice("score", score, ("evidence", "best_path"))
+        batch = Batch.from_padded(feats, lengths, weights)
+        return self.sequence_scores(batch, score == "best_path").float()
+
+    def forward(self, feats: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """The same as `log_prob`."""
+        return self.log_prob(feats, lengths)
+
+    def path(
+        self, feats: Tensor, lengths: Tensor | None = None, weights: Tensor | None = None
+    ) -> Tensor:
+        """The mean path given the frames, [batch, time, map dimensions]; zero on padding."""
+        batch = Batch.from_padded(feats, lengths, weights)
+        path = batch.pad(self.frame_paths(batch))
+        return torch.nn.functional.pad(path, (0, 0, 0, feats.shape[1] - path.shape[1]))
+
+    @torch.no_grad()
+    @full_precision()
+    def sequence_scores(self, batch: Batch, best_path: bool = False) -> Tensor:
+        """The evidence or the best-path score of each sequence, [B]."""
+        return torch.cat([self.score(problem, best_path) for *_, problem in self.problems(batch)])
+
+    def score(self, problem: PathProblem, best_path: bool = False) -> Tensor:
+        """Solve a problem, and return the evidence or best-path score of its sequences."""
+        if best_path:
+            return problem.path_scores(problem.best_path(3 * self.solver_steps))
+        return problem.total(problem.bound(self.solve(problem)))
+
+    def solve(self, problem: PathProblem) -> Gaussian:
+        """The belief about a problem's knots."""
+        return problem.posterior(self.solver_steps, self.solver_rounds)
+
+    @torch.no_grad()
+    @full_precision()
+    def frame_paths(self, batch: Batch) -> Tensor:
+        """The path at every frame, weighted or not, [N, d]."""
+        paths = []
+        for part, _, _, belief in self.solutions(batch):
+            rows = torch.arange(len(part.frames), device=part.frames.device)
+            paths.append(PathBasis(part, self.spacing, rows, belief.means.dtype).to_frames(belief.means))
+        return torch.cat(paths)
+
+    @torch.no_grad()
+    @full_precision()
+    def frame_posteriors(self, batch: Batch) -> Tensor:
+        """P(c | frame, path) times the frame's weight, [N, C]."""
+        return torch.cat(
+            [
+                _every_row(part, rows, problem.bound(belief).posteriors)
+                for part, rows, problem, belief in self.solutions(batch)
+            ]
+        )
+
+    @torch.no_grad()
+    @full_precision()
+    def frame_gains(self, batch: Batch) -> Tensor:
+        """What the path adds to each frame's score over fixed mixture weights, [N]."""
+        gains = []
+        for part, rows, problem, belief in self.solutions(batch):
+            static = normalize_(problem.log_evidence + self.log_shares.to(problem.log_evidence))
+            gains.append(_every_row(part, rows, problem.bound(belief).frame_scores - static))
+        return torch.cat(gains)
+
+    def frame_units(self, batch: Batch) -> Tensor:
+        """Each frame's most probable component in its context, [N]."""
+        return self.frame_posteriors(batch).argmax(1)
+
+    def solutions(self, batch: Batch) -> Iterator[Solution]:
+        """Solve the batch, in parts that fit the cache."""
+        for part, rows, problem in self.problems(batch):
+            yield Solution(part, rows, problem, self.solve(problem))
+
+    def problems(self, batch: Batch) -> Iterator[tuple[Batch, Tensor, PathProblem]]:
+        """Each part of the batch, its rows that have weight, and its path problem."""
+        self.require_fitted()
+        for part in self.parts(batch):
+            rows = part.frame_weights.nonzero()[:, 0]
+            evidence = self.log_evidence(part.frames.index_select(0, rows))
+            yield part, rows, self.problem(part, rows, evidence, self.biases)
+
+    def parts(self, batch: Batch) -> Iterator[Batch]:
+        """Runs of whole sequences."""
+        width = 2 * max(len(self.biases), self.n_dimensions**2)
+        part = batch.starts // chunk_size(width, batch.frames.device)
+        index = torch.arange(len(batch), device=part.device)
+        for run in index.split(part.unique_consecutive(return_counts=True)[1].tolist()):
+            yield batch if len(run) == len(batch) else batch.select(run)
+
+    def problem(self, batch: Batch, rows: Tensor, log_evidence: Tensor, biases: Tensor) -> PathProblem:
+        """The path problem of the frames `rows`, with their evidence and biases."""
+        dtype = log_evidence.dtype
+        basis = PathBasis(batch, self.spacing, rows, dtype)
+        prior_means = self._stretch(basis) @ self.mean_path
+        tensors = (batch.frame_weights[rows], biases, self.slopes, prior_means)
+        return PathProblem(basis, log_evidence, *(tensor.to(dtype) for tensor in tensors))
+
+    def _stretch(self, basis: PathBasis) -> Tensor:
+        """Weights [K, points] that interpolate the mean path at each knot."""
+        points = torch.arange(self.n_mean_points, device=self.slopes.device)
+        place = basis.knot_phase.double()[:, None] * (self.n_mean_points - 1)
+        return (1 - (place - points).abs()).clamp(min=0)
+
+    def _start_map(self, sample: Batch) -> None:
+        """Start from the directions in which the low-passed posteriors vary most."""
+        weighted = self.log_evidence(sample.frames)
+        normalize_(weighted, sample.frame_weights)
+        counts = weighted.sum(0).double() + 0.1
+        shares = counts / counts.sum()
+        self.log_shares = shares.log()
+        smooth = sample.window_sums(weighted, 2 * self.spacing) - weighted
+        together = (weighted.T @ smooth).double()
+        together = 0.5 * (together + together.T) / together.sum().clamp(min=1e-12)
+        margin = together.sum(0)
+        values, vectors = torch.linalg.eigh((together - outer(margin)) / outer(shares.sqrt()))
+        leading = (vectors * values.clamp(1e-3, 1).sqrt()).flip(1)[:, : self.n_dimensions]
+        slopes = leading * leading.gather(0, leading.abs().argmax(0, keepdim=True)).sign()
+        slopes = slopes / shares.sqrt()[:, None]
+        slopes = slopes / (slopes.norm(dim=1, keepdim=True) / MAX_START_SLOPE).clamp(min=1)
+        self.slopes = torch.nn.functional.pad(slopes, (0, self.n_dimensions - slopes.shape[1]))
+        self.biases = shares.log() - 0.25 * self.slopes.square().sum(1)
+        self.mean_path = slopes.new_zeros(self.n_mean_points, self.n_dimensions)
+        self.retries = torch.zeros_like(self.retries)
+
+    def _accumulate(self, batch: Batch) -> Statistics:
+        return add_up(self._statistics(solution) for solution in self.solutions(batch))
+
+    def _statistics(self, solution: Solution) -> Statistics:
+        problem, belief = solution.problem, solution.belief
+        bound = problem.bound(belief)
+        places = torch.cat([torch.ones_like(bound.path[:, :1]), bound.path], 1)
+        lean = (bound.variances * bound.pivots[:, None]).sum(2)
+        stretch, knots = self._stretch(problem.basis), belief.means.double()
+        # Knots that no frame informs only repeat the prior.
+        informed = 1 - belief.covariances.diagonal(0, -2, -1).mean(1, keepdim=True).double()
+        offsets = knots - problem.prior_means
+        statistics = {
+            "observed": bound.posteriors.T @ places,
+            "expected": bound.priors.T @ outer(places).flatten(1),
+            "variances": bound.priors.T @ bound.variances.flatten(1),
+            "lean": bound.priors.T @ lean,
+            "stretch": stretch.T @ (stretch * informed),
+            "drift": stretch.T @ offsets,
+            "log_likelihood": problem.total(bound).sum(),
+            "weight": problem.weights.sum(dtype=torch.float64),
+        }
+        statistics |= self._emission_statistics(solution, bound)
+        return {name: value.double() for name, value in statistics.items()}
+
+    def _emission_statistics(self, solution: Solution, bound: Bound) -> Statistics:
+        return {}
+
+    def converged(self, tol: float) -> bool:
+        return int(self.retries) >= MAX_RETRIES if self.retries else super().converged(tol)
+
+    def log_prior(self) -> Tensor:
+        """What the priors on the parameters add to the objective."""
+        return -0.5 * MAP_PRIOR * self.slopes.square().sum()
+
+    def _trained(self) -> list[Tensor]:
+        return [self.biases, self.slopes, self.mean_path]
+
+    def _update(self, statistics: Statistics) -> Tensor:
+        """Step on, or go half the way back if the last step lowered the objective."""
+        objective = statistics["log_likelihood"] + self.log_prior()
+        best = self.history[-1] * statistics["weight"] if len(self.history) else objective
+        if objective >= best:
+            self.accepted = torch.cat([tensor.flatten() for tensor in self._trained()])
+            self.retries = torch.zeros_like(self.retries)
+            self._maximize(statistics)
+            return objective
+        self.retries = self.retries + 1
+        sizes = [tensor.numel() for tensor in self._trained()]
+        for tensor, old in zip(self._trained(), self.accepted.split(sizes), strict=True):
+            tensor.lerp_(old.view(tensor.shape), 0.5 if self.retries < MAX_RETRIES else 1.0)
+        return best
+
+    def _maximize(self, statistics: Statistics) -> None:
+        """One Newton step on the bound for each component, and the mean path's regression."""
+        size = self.n_dimensions
+        counts = statistics["observed"][:, 0] + 0.1
+        self.log_shares = (counts / counts.sum()).log()
+        curvature = statistics["expected"].view(-1, size + 1, size + 1).clone()
+        variances = statistics["variances"].view(-1, size, size)
+        gradient = statistics["observed"] - curvature[:, 0]
+        gradient[:, 1:] -= (variances @ self.slopes[..., None])[..., 0] - statistics["lean"]
+        gradient[:, 1:] -= MAP_PRIOR * self.slopes
+        curvature[:, 1:, 1:] += variances
+        curvature.diagonal(0, -2, -1).add_(1.0)
+        step = torch.linalg.solve(curvature, gradient)
+        step = step / (step.norm(dim=1, keepdim=True) / MAX_STEP).clamp(min=1)
+        self.biases, self.slopes = self.biases + step[:, 0], self.slopes + step[:, 1:]
+        stretch = statistics["stretch"] + torch.eye(self.n_mean_points).to(step)
+        self.mean_path = self.mean_path + torch.linalg.solve(stretch, statistics["drift"])
+
+
+def _every_row(batch: Batch, rows: Tensor, values: Tensor) -> Tensor:
+    """Values of the frames `rows`, with zeros for the batch's other frames."""
+    return values.new_zeros(len(batch.frames), *values.shape[1:]).index_copy_(0, rows, values)

@@ -1,0 +1,76 @@
+"""A MALCOM or MALCOM X model for each word."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.malcom.continuity import ContinuityModel
+from smp_speechbrain.malcom.models import Malcom, MalcomX
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.em import EMModel, Statistics, part_of, prefixed
+
+
+class WordModels(EMModel):
+    """Trains a copy of `template` on each class. Give the template a mean path.
+
+    >>> rising = torch.arange(60).repeat(8, 1) // 15
+    >>> batch = Batch.from_padded(torch.cat([rising, rising.flip(1)]), labels=torch.arange(16) // 8)
+    >>> words = WordModels(Malcom(4, n_dimensions=2, n_mean_points=4)).fit_batches([batch])
+    >>> words.class_scores(batch).argmax(1)[[0, -1]].tolist()
+    [0, 1]
+    """
+
+    supervised = True
+
+    def __init__(self, template: MalcomX | Malcom) -> None:
+        super().__init__()
+        self.words = nn.ModuleList()
+
+    @property
+    def initialized(self) -> bool:
+        return len(self.words) > 0
+
+    def class_scores(self, batch: Batch) -> Tensor:
+        """The log evidence [B, classes]."""
+        self.require_fitted()
+        return torch.stack([word.sequence_scores(batch) for _, word in self._numbered()], 1)
+
+    def _numbered(self) -> Iterator[tuple[int, ContinuityModel]]:
+        return enumerate(self.words)  # type: ignore[arg-type]
+
+    def _resize(self, n_words: int) -> None:
+        copies = (copy.deepcopy(self.settings()["template"]) for _ in range(n_words))
+        self.words = nn.ModuleList(copies).to(self.history.device)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        self._resize(sum(key.startswith(prefix) and key.endswith(".slopes") for key in state_dict))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _initialize(self, sample: Batch) -> None:
+        self._resize(int(sample.classes.max()) + 1)
+        for label, word in self._numbered():
+            own = (sample.classes == label).nonzero()[:, 0]
+            if not len(own):
+                raise InputError(f"Class {label} has no training data. Number classes without gaps.")
+            word.initialize(sample.select(own))
+
+    def _accumulate(self, batch: Batch) -> Statistics:
+        statistics = {"weight": batch.frame_weights.double().sum()}
+        for label in batch.classes.unique().tolist():
+            own = batch.select((batch.classes == label).nonzero()[:, 0])
+            statistics |= prefixed(str(label), self.words[label].accumulate(own))  # type: ignore[operator]
+        scores = [value for name, value in statistics.items() if name.endswith("log_likelihood")]
+        return statistics | {"log_likelihood": torch.stack(scores).sum()}
+
+    def _update(self, statistics: Statistics) -> Tensor:
+        objective = torch.zeros_like(statistics["weight"])
+        for label, word in self._numbered():
+            own = part_of(str(label), statistics)
+            if not word.converged(0):
+                word.update(own)
+            objective += word.history[-1] * own["weight"]
+        return objective

@@ -1,0 +1,138 @@
+"""The two matrix products of an E-step.
+
+A Gaussian's log density is linear in the design vector `[1, x, products of x]`, and its sufficient
+statistics are weighted sums of the same vector. So
+
+    log densities = design @ coefficients.T        moments = posteriors.T @ design
+
+serve diagonal, full-covariance and SMP models alike. Full covariances take each product once: row
+k of the `[D // 2 + 1, D]` block holds `x[i] * x[(i + k) % D]`.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# exp(-40) is lost in any float32 sum that holds 1, and is far from the slow subnormal range.
+LOG_NEGLIGIBLE = -40.0
+LOG_2PI = math.log(2 * math.pi)
+
+
+class Moments(NamedTuple):
+    """`counts` [...], `means` [..., D], and `covariances` [..., D] or [..., D, D]."""
+
+    counts: Tensor
+    means: Tensor
+    covariances: Tensor
+
+
+def chunk_size(values_per_item: int, device: torch.device) -> int:
+    """How many items fill a CPU's cache, or give a GPU enough work."""
+    return max(1, (2**21 if device.type == "cpu" else 2**28) // values_per_item)
+
+
+def expand(x: Tensor, full: bool) -> Tensor:
+    """Design vectors [..., E] of centred frames [..., D]."""
+    size = x.shape[-1]
+    design = x.new_empty(*x.shape[:-1], 1 + size * (size // 2 + 2 if full else 2))
+    design[..., 0] = 1
+    design[..., 1 : 1 + size] = x
+    products = design[..., 1 + size :]
+    if full:
+        rolled = torch.cat([x, x[..., : size // 2]], -1).unfold(-1, size, 1)
+        torch.mul(x[..., None, :], rolled, out=products.unflatten(-1, (-1, size)))
+    else:
+        torch.mul(x, x, out=products)
+    return design
+
+
+def pack(constant: Tensor, linear: Tensor, precision: Tensor) -> Tensor:
+    """Coefficients [..., E] of `constant + linear·x − ½ xᵀ precision x`."""
+    if precision.dim() > linear.dim():
+        size = linear.shape[-1]
+        i = torch.arange(size, device=linear.device)
+        k = i[: size // 2 + 1, None]
+        stands_for = torch.where((k == 0) | (2 * k == size), 1, 2)
+        precision = (precision[..., i, (i + k) % size] * stands_for).flatten(-2)
+    return torch.cat([constant[..., None], linear, -0.5 * precision], -1)
+
+
+def unpack(sums: Tensor, size: int, full: bool) -> Moments:
+    """Weighted sums of design vectors [..., E] as counts, means and covariances."""
+    counts = sums[..., 0]
+    averages = sums[..., 1:] / counts.clamp(min=1e-12)[..., None]
+    means, products = averages[..., :size], averages[..., size:]
+    if not full:
+        return Moments(counts, means, (products - means.square()).clamp(min=0))
+    i = torch.arange(size, device=sums.device)
+    k = (i - i[:, None]) % size
+    place = torch.where(2 * k <= size, k * size + i[:, None], (size - k) * size + i)
+    return Moments(counts, means, products[..., place] - outer(means))
+
+
+def outer(vectors: Tensor) -> Tensor:
+    """v vᵀ for each vector."""
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def exp_relative_(logits: Tensor) -> Tensor:
+    """Replace logits [..., C] by exp(logits − their maximum), and return that maximum [..., 1]."""
+    peak = logits.detach().amax(-1, keepdim=True)
+    logits.sub_(peak).clamp_(min=LOG_NEGLIGIBLE).exp_()
+    return peak
+
+
+def normalize_(logits: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Replace logits [..., C] by weighted posteriors, and return their log-sum-exp [...]."""
+    peak = exp_relative_(logits)
+    total = logits.sum(-1, keepdim=True)
+    logits.mul_(total.reciprocal() if weights is None else weights[..., None] / total)
+    return total.log_().add_(peak)[..., 0]
+
+
+def log_sum_exp_(logits: Tensor) -> Tensor:
+    """Log-sum-exp over the last axis. It overwrites `logits`, and is differentiable."""
+    if logits.shape[-1] == 1:
+        return logits[..., 0]
+    peak = exp_relative_(logits)
+    return logits.sum(-1).log() + peak[..., 0]
+
+
+class Blocks(NamedTuple):
+    """Equal blocks of `rows` [blocks, size] that each belong to one `group` [blocks].
+
+    Rows that only fill up a block are 0 and not `real`.
+    """
+
+    rows: Tensor
+    real: Tensor
+    group: Tensor
+
+
+def blocks_by_group(groups: Tensor, n_groups: int, values_per_row: int) -> Iterator[Blocks]:
+    """Sort rows by their group [N], so that one batched product serves many groups."""
+    capacity = chunk_size(values_per_row, groups.device)
+    counts = torch.bincount(groups, minlength=n_groups)
+    typical = len(groups) // max(1, int(counts.count_nonzero()))
+    size = max(1, min(capacity // 4, 512, max(typical // 4, min(typical, 32))))
+    n_blocks = (counts + size - 1) // size
+    group = torch.repeat_interleave(n_blocks)
+    place = torch.arange(len(group), device=groups.device) - (n_blocks.cumsum(0) - n_blocks)[group]
+    place = place[:, None] * size + torch.arange(size, device=groups.device)
+    real = place < counts[group, None]
+    rows = groups.argsort(stable=True)[((counts.cumsum(0) - counts)[group, None] + place) * real]
+    step = max(1, capacity // size)
+    yield from map(Blocks, (rows * real).split(step), real.split(step), group.split(step))
+
+
+def grouped_products(design: Tensor, groups: Tensor, table: Tensor) -> Tensor:
+    """Each row of design [N, E] times its own group's matrix in table [groups, E, K]: [N, K]."""
+    n_groups, width, n_columns = table.shape
+    products = design.new_empty(len(design) + 1, n_columns)  # the last row takes the filler
+    for rows, real, group in blocks_by_group(groups, n_groups, width + n_columns):
+        values = (design[rows] @ table[group]).flatten(0, 1)
+        products.index_copy_(0, rows.where(real, len(design)).flatten(), values)
+    return products[:-1]

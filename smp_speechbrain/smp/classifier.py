@@ -1,0 +1,232 @@
+"""SMP/EM with comparable likelihoods."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.classifier import GaussianClassifier
+from smp_speechbrain.mixture.gaussians import divergence, natural_parameters
+from smp_speechbrain.mixture.kernels import Moments, outer
+from smp_speechbrain.mixture.module import full_precision, require_at_least
+from smp_speechbrain.smp.dictionary import (
+    PARAMETERS,
+    GaborDictionary,
+    gabor_atoms,
+    moved_atoms,
+    shared_dictionary,
+)
+from smp_speechbrain.smp.noise import compensated_scores, excess_noise
+from smp_speechbrain.smp.pursuit import pursue_likelihood
+
+
+class AtomMixtures(GaussianClassifier):
+    """Clusters of Gaussians on atoms: what the paper's SMP/EM and the default have in common.
+
+    atoms    [classes, clusters, J, 7]   the parameters of `dictionary.PARAMETERS`
+    active   [classes, clusters, J]      whether the stopping rule kept the atom
+    weights  [classes, clusters × K]     `means` and `covariances` describe the J coefficients
+    """
+
+    atoms: Tensor
+    active: Tensor
+
+    def __init__(
+        self,
+        n_clusters: int,
+        n_components: int,
+        n_atoms: int,
+        n_frames: int,
+        min_width: float,
+        shrinkage: float,
+        ridge: float,
+        tokens_per_cluster: int,
+        seed: int,
+    ) -> None:
+        require_at_least(1, n_clusters=n_clusters, n_atoms=n_atoms, n_frames=n_frames)
+        require_at_least(1, n_components=n_components)
+        require_at_least(0.5, min_width=min_width)
+        super().__init__(n_clusters, "full", shrinkage, 1e-4, tokens_per_cluster, ridge, seed)
+        self.cluster_size, self.n_atoms = n_components, n_atoms
+        self.n_frames, self.min_width = n_frames, min_width
+        self.declare("atoms")
+        self.declare("active", dtype=torch.bool)
+
+    @property
+    def dictionary(self) -> GaborDictionary:
+        """The atoms that pursuit chooses from."""
+        n_bands, rest = divmod(len(self.centre), self.n_frames)
+        if rest:
+            raise InputError(
+                f"{len(self.centre)} features are not {self.n_frames} frames of equal bands. "
+                "Set n_frames to the number of frames in each spectrum."
+            )
+        return shared_dictionary(n_bands, self.n_frames, self.min_width, self.centre.device)
+
+    def atom_shapes(self, atoms: Tensor | None = None) -> Tensor:
+        """The atoms as vectors, [classes, clusters, J, frames × bands]."""
+        atoms = self.atoms if atoms is None else atoms
+        return gabor_atoms(atoms, len(self.centre) // self.n_frames, self.n_frames)
+
+    def cluster_weights(self) -> Tensor:
+        """The weights c of Eq. 1, [classes, clusters]."""
+        return self._by_cluster(self.weights).sum(2)
+
+    def _size(self, frames_per_class: float) -> int:
+        return super()._size(frames_per_class) * self.cluster_size
+
+    def _by_cluster(self, values: Tensor) -> Tensor:
+        return values.unflatten(1, (-1, self.cluster_size))
+
+    def _in_bands(self, filters: Tensor, linear: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+        """A quadratic form in the coefficients, as one in the centred spectrum."""
+        filters = filters.repeat_interleave(self.cluster_size, 1)
+        return (linear[..., None, :] @ filters)[..., 0, :], filters.mT @ precision @ filters
+
+    def _on_atoms(self, filters: Tensor, means: Tensor, covariances: Tensor) -> tuple[Tensor, Tensor]:
+        """The coefficients' means and covariances. An inactive atom's coefficient is N(0, 1)."""
+        filters = filters.repeat_interleave(self.cluster_size, 1)
+        unused = (filters == 0).all(-1).to(filters).diag_embed()
+        return (filters @ means[..., None])[..., 0], filters @ covariances @ filters.mT + unused
+
+
+class SMPClassifier(AtomMixtures):
+    """Learns each class's Gabor atoms together with its Gaussians.
+
+    Every cluster is the reference Gaussian p₀, changed only along its own atoms:
+
+        p(x | cluster) = p₀(x) · GMM(a) / p₀(a),    a = the atoms' coefficients of x
+
+    A class has one cluster for every `tokens_per_cluster` tokens, up to `n_clusters`. A cluster
+    takes atoms, up to `n_atoms`, while each gains `min_gain` nats. Spectra [N, frames × bands] with
+    `n_frames` above 1 get time-frequency atoms. `ridge` and `shrinkage` are those of `Gaussians`.
+
+    >>> generator = torch.Generator().manual_seed(0)
+    >>> labels = torch.arange(400) % 2
+    >>> peaks = torch.exp(-((torch.arange(24) - 6 - 10 * labels[:, None]) ** 2) / 8)
+    >>> spectra = 3 * peaks + torch.randn(400, 24, generator=generator)
+    >>> model = SMPClassifier().fit(spectra, labels)
+    >>> bool((model(spectra).argmax(1) == labels).all())
+    True
+    """
+
+    training_noise: Tensor
+    refinable = (*AtomMixtures.refinable, "atoms")
+
+    def __init__(
+        self,
+        n_clusters: int = 4,
+        n_components: int = 1,
+        n_atoms: int = 16,
+        n_frames: int = 1,
+        min_gain: float = 0.5,
+        min_width: float = 1.5,
+        shrinkage: float = 40.0,
+        ridge: float = 0.5,
+        tokens_per_cluster: int = 1500,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            n_clusters,
+            n_components,
+            n_atoms,
+            n_frames,
+            min_width,
+            shrinkage,
+            ridge,
+            tokens_per_cluster,
+            seed,
+        )
+        require_at_least(0.0, min_gain=min_gain)
+        require_at_least(1e-3, shrinkage=shrinkage)
+        self.min_gain = min_gain
+        self.declare("training_noise")
+
+    def filters(self, atoms: Tensor, active: Tensor) -> Tensor:
+        """The atoms made orthonormal under the reference, so that p₀(a) = N(0, I)."""
+        shapes = self.atom_shapes(atoms) * active[..., None]
+        gram = shapes @ self.reference @ shapes.mT + (~active).to(shapes).diag_embed()
+        return torch.linalg.solve_triangular(torch.linalg.cholesky(gram), shapes, upper=False)
+
+    def natural_parameters(self) -> tuple[Tensor, Tensor, Tensor]:
+        constant, linear, precision = natural_parameters(self.means, self.covariances)
+        identity = torch.eye(self.means.shape[-1]).to(precision)
+        standard = natural_parameters(0 * identity[0], identity)[0]
+        reference, _, reference_precision = natural_parameters(0 * self.centre, self.reference)
+        linear, precision = self._in_bands(
+            self.filters(self.atoms, self.active), linear, precision - identity
+        )
+        return constant - standard + reference, linear, precision + reference_precision
+
+    def log_prior(self) -> Tensor:
+        identity = torch.eye(self.means.shape[-1]).to(self.means)
+        penalty = self.shrinkage * divergence(identity, self.covariances).sum()
+        return -penalty - self.min_gain * self.active.sum()
+
+    def perturbed(self, steps: dict[str, Tensor]) -> dict[str, Tensor]:
+        moved = super().perturbed(steps)
+        active = self.active.repeat_interleave(self.cluster_size, 1)
+        both = active[..., None] & active[..., None, :]
+        return {
+            "atoms": moved_atoms(self.atoms, 0.3 * steps["atoms"]),
+            "weights": moved["weights"],
+            "means": moved["means"] * active,
+            "covariances": torch.where(both, moved["covariances"], self.covariances),
+        }
+
+    @full_precision()
+    def class_scores(self, batch: Batch) -> Tensor:
+        """log p(token | class). Noise in `batch.noise` beyond that of training is allowed for."""
+        scores = super().class_scores(batch)
+        if batch.noise is None or not len(self.training_noise) or scores.requires_grad:
+            return scores
+        noise = excess_noise(batch.noise, self.training_noise)
+        noisy = noise.any(1).nonzero()[:, 0]
+        _, linear, precision = self.natural_parameters()
+        covariances = torch.linalg.inv(precision)
+        means = (covariances @ linear[..., None])[..., 0] + self.centre
+        joint = compensated_scores(batch.frames[noisy], noise[noisy], means, covariances)
+        return scores.index_copy(0, noisy, (joint + self.weights.log()).logsumexp(-1))
+
+    def _initialize(self, sample: Batch) -> None:
+        self.atoms = self.atoms.new_empty(0)
+        noise = sample.noise
+        self.training_noise = self.centre[:0] if noise is None else noise.double().mean(0)
+        super()._initialize(replace(sample, noise=None))
+
+    def _pool(self, moments: Moments) -> Tensor:
+        """The average covariance within a class, whatever its clusters."""
+        share = moments.counts / moments.counts.sum(1, keepdim=True).clamp(min=1e-12)
+        offsets = moments.means - (share[..., None] * moments.means).sum(1, keepdim=True)
+        return super()._pool(moments._replace(covariances=moments.covariances + outer(offsets)))
+
+    def _fit_components(self, moments: Moments) -> None:
+        """Pursue new atoms, and keep a cluster's old ones if they still gain more."""
+        covariances = self._shrink(moments)
+        counts = moments.counts + self.shrinkage
+        # Shrinkage adds tokens that say nothing about the mean.
+        pulls = moments.means * (moments.counts / counts).sqrt()[..., None]
+        clusters = (self._by_cluster(part).flatten(0, 1) for part in (counts, pulls, covariances))
+        n_atoms = min(self.n_atoms, len(self.centre))
+        dictionary = self.dictionary
+        index, gains = pursue_likelihood(dictionary, self.reference, *clusters, n_atoms)
+        atoms = dictionary.parameters[index].view(len(counts), -1, n_atoms, len(PARAMETERS))
+        worth = (gains - self.min_gain).cumsum(-1)
+        kept = torch.arange(n_atoms, device=index.device) <= worth.argmax(-1, keepdim=True)
+        active = kept.view(atoms.shape[:3])
+
+        def objective(atoms: Tensor, active: Tensor) -> Tensor:
+            pull, spread = self._on_atoms(self.filters(atoms, active), pulls, covariances)
+            gain = pull.square().sum(-1) + spread.diagonal(0, -2, -1).sum(-1) - spread.logdet()
+            gain = self._by_cluster(0.5 * counts * (gain - n_atoms)).sum(2)
+            return gain - self.min_gain * active.sum(-1)
+
+        if self.atoms.shape == atoms.shape:
+            better = (objective(atoms, active) > objective(self.atoms, self.active))[..., None]
+            atoms = torch.where(better[..., None], atoms, self.atoms)
+            active = torch.where(better, active, self.active)
+        self.atoms, self.active = atoms, active
+        filters = self.filters(atoms, active)
+        self.means, self.covariances = self._on_atoms(filters, moments.means, covariances)

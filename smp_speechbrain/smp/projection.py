@@ -1,0 +1,173 @@
+"""One set of atoms for all the data: SMP as a front end."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.classifier import discriminants, with_ridge
+from smp_speechbrain.mixture.em import EMModel, Statistics
+from smp_speechbrain.mixture.kernels import outer
+from smp_speechbrain.mixture.module import full_precision, require_at_least
+from smp_speechbrain.smp.dictionary import PARAMETERS, gabor_atoms, moved_atoms, shared_dictionary
+from smp_speechbrain.smp.pursuit import pursue_ratio
+
+
+class SharedAtoms(EMModel):
+    """Maps spectra to the coefficients of Gabor atoms. Until it is fitted, they are a fixed bank.
+
+    With several classes, pursuit maximises between-class over within-class variance; with one,
+    the energy that each atom explains. The between-class covariance of a few classes is mostly chance, so
+    `generic` times the within-class covariance is added to it, which with the `ridge` leans
+    towards the unlabelled choice. The coefficients come out decorrelated, with unit variance.
+
+    >>> labels = torch.arange(400) % 2
+    >>> peak = torch.exp(-((torch.arange(24) - 15.0) ** 2) / 8)
+    >>> noise = torch.randn(400, 24, generator=torch.Generator().manual_seed(0))
+    >>> batch = Batch.from_rows(3 * peak * labels[:, None] + noise, labels)
+    >>> round(SharedAtoms(n_bands=24, n_atoms=2).fit_batches([batch]).atoms[0, 0].item())
+    15
+    """
+
+    grid: Tensor
+    mixing: Tensor
+    centre: Tensor
+    n_classes: Tensor
+    supervised = True
+
+    def __init__(
+        self,
+        n_bands: int,
+        n_atoms: int,
+        n_frames: int = 1,
+        frame_step: int = 2,
+        generic: float = 0.1,
+        ridge: float = 0.1,
+        requires_grad: bool = False,
+    ) -> None:
+        super().__init__()
+        require_at_least(1, n_bands=n_bands, n_atoms=n_atoms)
+        require_at_least(1, n_frames=n_frames, frame_step=frame_step)
+        require_at_least(0.0, generic=generic, ridge=ridge)
+        if n_atoms > n_bands * n_frames:
+            raise InputError(
+                f"{n_atoms} atoms need as many values, but there are {n_bands} bands in "
+                f"{n_frames} frames. Lower n_atoms, or raise the number of bands."
+            )
+        self.n_bands, self.n_atoms, self.n_frames = n_bands, n_atoms, n_frames
+        self.frame_step, self.generic, self.ridge = frame_step, generic, ridge
+        self.register_buffer("grid", fixed_bank(n_bands, n_atoms, n_frames))
+        self.register_buffer("mixing", torch.eye(n_atoms))
+        self.register_buffer("centre", torch.zeros(n_frames * n_bands))
+        self.declare("n_classes", dtype=torch.long)
+        # Steps from the grid share one scale, so that one learning rate suits every parameter.
+        self.steps = nn.Parameter(torch.zeros(n_atoms, len(PARAMETERS)), requires_grad)
+
+    @property
+    def atoms(self) -> Tensor:
+        """The parameters [atoms, 7] of `dictionary.PARAMETERS`."""
+        return moved_atoms(self.grid, self.steps)
+
+    @property
+    def offsets(self) -> list[int]:
+        """The frames of the window, relative to its middle."""
+        return [self.frame_step * (i - self.n_frames // 2) for i in range(self.n_frames)]
+
+    @property
+    def initialized(self) -> bool:
+        return self.n_classes.numel() > 0
+
+    @property
+    def single_pass(self) -> bool:
+        return True
+
+    def forward(self, patches: Tensor) -> Tensor:
+        """Features [..., atoms] of spectra or windows of them, [..., frames × bands]."""
+        filters = self.mixing @ gabor_atoms(self.atoms, self.n_bands, self.n_frames)
+        return nn.functional.linear(patches, filters, -(filters @ self.centre))
+
+    @torch.no_grad()
+    @full_precision()
+    def transform(self, batch: Batch) -> Batch:
+        """The batch with features in place of spectra."""
+        return replace(batch, frames=self(self._patches(batch).frames))
+
+    def _patches(self, batch: Batch) -> Batch:
+        if batch.frames.shape[1] != self.n_bands:
+            raise InputError(
+                f"The atoms are for {self.n_bands} bands, but got {batch.frames.shape[1]}."
+            )
+        frames = batch.frames.float()
+        if self.n_frames > 1:
+            frames = frames[batch.neighbours(torch.tensor(self.offsets))].flatten(1)
+        return replace(batch, frames=frames)
+
+    def _initialize(self, sample: Batch) -> None:
+        self.centre = self._patches(sample).observed().frames.mean(0)
+        self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
+
+    def _accumulate(self, batch: Batch) -> Statistics:
+        batch = self._patches(batch).observed()
+        frames, weights = batch.frames - self.centre, batch.frame_weights[:, None]
+        weighted = frames * weights
+        sums = batch.sum(torch.cat([weights, weighted], 1)).double()
+        by_class = sums.new_zeros(int(self.n_classes), sums.shape[1])
+        return {
+            "sums": by_class.index_add_(0, batch.classes, sums),
+            "products": (weighted.T @ frames).double(),
+            "log_likelihood": sums.new_zeros(()),
+            "weight": sums[:, 0].sum(),
+        }
+
+    def _update(self, statistics: Statistics) -> Tensor:
+        counts, sums = statistics["sums"][:, :1].clamp(min=1e-12), statistics["sums"][:, 1:]
+        weight = statistics["weight"]
+        explained = (sums / counts).T @ sums / weight
+        within = statistics["products"] / weight - explained
+        if (counts > 1e-12).sum() > 1:
+            signal = explained - outer(sums.sum(0) / weight) + self.generic * within
+            metric = with_ridge(within, self.ridge)
+        else:
+            signal, metric = within, torch.eye(len(within)).to(within)
+        dictionary = shared_dictionary(self.n_bands, self.n_frames, 1.0, within.device)
+        index, ratios = pursue_ratio(dictionary, signal, metric, self.n_atoms)
+        if not ratios.isfinite().all():
+            raise InputError(
+                f"The data support only {int(ratios.isfinite().sum())} independent atoms, "
+                f"not {self.n_atoms}. Lower n_atoms."
+            )
+        shapes = dictionary.atoms(index)
+        pair = (shapes @ part @ shapes.T for part in (signal, metric))
+        mixing = discriminants(*pair).T
+        spread = (mixing @ shapes @ with_ridge(within, 1e-3) @ shapes.T @ mixing.T).diagonal()
+        self.grid = dictionary.parameters[index].float()
+        self.mixing = (mixing * spread.rsqrt()[:, None]).float()
+        self.steps.zero_()
+        return ratios.double().sum() * weight
+
+
+def fixed_bank(n_bands: int, n_atoms: int, n_frames: int) -> Tensor:
+    """Parameters [atoms, 7] that tile the mel axis with a peak and rising ripples in each place.
+
+    Over several frames, a third of the atoms are steady, a third tilt up and a third tilt down.
+    """
+    rates = torch.tensor([0.0, 1.0, -1.0][: 3 if n_frames > 1 else 1]) * math.pi / n_frames
+    per_rate = math.ceil(n_atoms / len(rates))
+    n_places = math.ceil(per_rate / 4)
+    spacing = n_bands / n_places
+    i = torch.arange(n_atoms)
+    place, order = i // len(rates) % n_places, i // len(rates) // n_places
+    one = torch.ones(n_atoms)
+    columns = [
+        (place + 0.5) * spacing - 0.5,
+        one * spacing / 2,
+        (order * math.pi / spacing).clamp(max=math.pi),
+        order % 2 * math.pi / 2,
+        one * (n_frames - 1) / 2,
+        one * max(1.0, n_frames / 2),
+        rates[i % len(rates)],
+    ]
+    return torch.stack(columns, 1)
