@@ -68,7 +68,9 @@ def add_across(statistics: Statistics, device: str) -> Statistics:
     shapes = dict(sorted(item for layout in layouts for item in layout.items()))
     sizes = [shape.numel() for shape in shapes.values()]
     flat = torch.zeros(sum(sizes), dtype=torch.float64, device=device)
-    total = {name: part.view(shapes[name]) for name, part in zip(shapes, flat.split(sizes), strict=True)}
+    total = {
+        name: part.view(shapes[name]) for name, part in zip(shapes, flat.split(sizes), strict=True)
+    }
     for name, value in statistics.items():
         total[name].copy_(value)
     dist.all_reduce(flat)

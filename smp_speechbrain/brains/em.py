@@ -9,7 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from smp_speechbrain.brains.distributed import Share, add_across, from_first, gather_in_order, rank_and_size
+from smp_speechbrain.brains.distributed import (
+    Share,
+    add_across,
+    from_first,
+    gather_in_order,
+    rank_and_size,
+)
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel, Statistics, add_into, draw_sample
@@ -67,7 +73,9 @@ class EMBrain(BatchBrain):
         """The model being trained."""
         return self.modules["model"]
 
-    def fit(self, epoch_counter: Any, train_set: Sequence[Batch], *args: Any, **kwargs: Any) -> None:
+    def fit(
+        self, epoch_counter: Any, train_set: Sequence[Batch], *args: Any, **kwargs: Any
+    ) -> None:
         """Train, or resume, until the objective settles or the epochs run out."""
         if isinstance(train_set, DataLoader):
             raise InputError("EMBrain takes a list of Batch objects, not a DataLoader.")

@@ -104,7 +104,9 @@ class MMIBrain(BatchBrain):
         return (self.modules.refinement(batch) + self.log_priors) * batch.n_frames[:, None] ** -0.75
 
     def compute_objectives(self, predictions: Tensor, batch: Batch, stage: sb.Stage) -> Tensor:
-        loss = nn.functional.cross_entropy(predictions, batch.classes.to(self.device), reduction="sum")
+        loss = nn.functional.cross_entropy(
+            predictions, batch.classes.to(self.device), reduction="sum"
+        )
         self.total += loss.detach()
         self.count += len(batch)
         return loss * self.grad_accumulation_factor / self.n_items
@@ -116,10 +118,14 @@ class MMIBrain(BatchBrain):
         loss = float(self.total) / self.count
         if loss < self.best_loss if stage == sb.Stage.VALID else not self.validates:
             self.best_epoch, self.best_loss = epoch or 0, loss
-            self.best = {name: value.detach() for name, value in self.modules.refinement.moved().items()}
+            self.best = {
+                name: value.detach() for name, value in self.modules.refinement.moved().items()
+            }
         if hasattr(self.hparams, "train_logger"):
             meta = getattr(self.hparams, "log_meta", {}) | {"epoch": epoch}
-            self.hparams.train_logger.log_stats(meta, **{f"{stage.name.lower()}_stats": {"loss": loss}})
+            self.hparams.train_logger.log_stats(
+                meta, **{f"{stage.name.lower()}_stats": {"loss": loss}}
+            )
 
     def _epochs(self, epoch_counter: Any) -> Iterator[int]:
         for epoch in epoch_counter:

@@ -42,7 +42,7 @@ def fingerprint(clip: Clip) -> Any:
     return hashlib.sha256(read_recording(clip, recording_info(clip).rate).tobytes()).hexdigest()
 
 
-def shard_ranges(clips: Sequence[Clip], seconds: Sequence[float], limit: float) -> Iterator[range]:
+def shard_ranges(seconds: Sequence[float], limit: float) -> Iterator[range]:
     """Runs of clips with about `limit` seconds in each. A clip of 0 seconds joins the last one."""
     start, total = 0, 0.0
     for index, duration in enumerate(seconds):
@@ -50,8 +50,8 @@ def shard_ranges(clips: Sequence[Clip], seconds: Sequence[float], limit: float) 
             yield range(start, index)
             start, total = index, 0.0
         total += duration
-    if start < len(clips):
-        yield range(start, len(clips))
+    if start < len(seconds):
+        yield range(start, len(seconds))
 
 
 def read_shard(path: Path, device: str) -> Batch:

@@ -16,7 +16,9 @@ def generator_for(name: str, seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
 
 
-def speech_shaped_noise(recordings: Iterable[np.ndarray], sample_rate: int, seed: int) -> np.ndarray:
+def speech_shaped_noise(
+    recordings: Iterable[np.ndarray], sample_rate: int, seed: int
+) -> np.ndarray:
     """The SMP paper's noise: the sum of the recordings with random gains, wrapped round a loop."""
     generator, size = np.random.default_rng(seed), NOISE_SECONDS * sample_rate
     noise = np.zeros(size, np.float32)
@@ -45,11 +47,15 @@ def add_noise(samples: np.ndarray, noise: np.ndarray, snr_db: float, offset: int
     return samples + part * samples.dtype.type(np.sqrt(ratio) * 10 ** (-snr_db / 20))
 
 
-def filtered(samples: np.ndarray, sample_rate: int, hertz: np.ndarray, decibels: np.ndarray) -> np.ndarray:
+def filtered(
+    samples: np.ndarray, sample_rate: int, hertz: np.ndarray, decibels: np.ndarray
+) -> np.ndarray:
     """Apply a zero-phase gain curve, which is straight between its points on a log axis."""
     size = scipy.fft.next_fast_len(len(samples) + sample_rate // 20, real=True)
     octaves = np.log2(scipy.fft.rfftfreq(size, 1 / sample_rate).astype(np.float32) + 1)
-    gains = np.exp(np.interp(octaves, np.log2(hertz), decibels * np.log(10) / 20).astype(np.float32))
+    gains = np.exp(
+        np.interp(octaves, np.log2(hertz), decibels * np.log(10) / 20).astype(np.float32)
+    )
     return scipy.fft.irfft(scipy.fft.rfft(samples, size) * gains, size)[: len(samples)]
 
 
@@ -73,4 +79,6 @@ def other_room(samples: np.ndarray, sample_rate: int, generator: np.random.Gener
     channel, colour = generator.normal(0, 3, (2, len(hertz))).cumsum(1)
     white = generator.standard_normal(min(len(samples), sample_rate), np.float32)
     noise = filtered(white, sample_rate, hertz, 2 * colour)
-    return add_noise(filtered(samples, sample_rate, hertz, channel), noise, generator.uniform(15, 30))
+    return add_noise(
+        filtered(samples, sample_rate, hertz, channel), noise, generator.uniform(15, 30)
+    )

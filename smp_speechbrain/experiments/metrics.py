@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
     """A value, its 95% interval, and the number of tokens or trials behind it."""
 
     value: float
-    ci95: tuple[float, float]
+    ci95: tuple[float, float] | None
     n: int
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from smp_speechbrain.dataio import atomic
+from smp_speechbrain.dataio.clips import Clip
 
 TITLES = {
     "accuracy": "Accuracy (%)",
@@ -16,12 +17,14 @@ TITLES = {
     "eer": "Equal error rate (%)",
     "min_dcf": "Normalised minDCF",
     "auc": "Area under the ROC curve",
-    "log_likelihood": "Log-likelihood",
+    "log_likelihood": "Log-likelihood (nats a frame)",
     "false_accept": "False accepts (%)",
     "false_reject": "False rejects (%)",
     "calibration_error": "Expected calibration error",
-    "agreement": "Agreement (%)",
+    "agreement": "Best path and evidence agree (%)",
     "located": "Located (%)",
+    "tokens_per_second": "Tokens a second",
+    "pnmi": "Phone-normalised mutual information",
 }
 TIMES = {"train_seconds": "train (s)", "score_seconds": "score (s)"}
 LEGEND = "Each cell holds the value, [its 95% interval] and (the value on the training data)."
@@ -97,6 +100,22 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[A
     text = io.StringIO()
     csv.writer(text).writerows(map(_defuse, row) for row in [header, *rows])
     atomic.write_text(path, "\ufeff" + text.getvalue())
+
+
+def write_token_scores(
+    path: str | Path,
+    clips: Sequence[Clip],
+    labels: Sequence[str],
+    posteriors: Sequence[list[float]],
+) -> None:
+    """A line for each token, with its best label and every label's posterior."""
+    header = ["id", "file", "speaker", "start", "end", "label", "predicted"]
+    rows = (
+        [c.id, c.source, c.speaker, c.start, c.end, c.label, labels[own.index(max(own))]]
+        + [round(posterior, 5) for posterior in own]
+        for c, own in zip(clips, posteriors, strict=True)
+    )
+    write_csv(path, header + [f"P({label})" for label in labels], rows)
 
 
 def _metric_table(metric: str, rows: Sequence[dict]) -> Table:

@@ -1,7 +1,6 @@
 """A left-to-right HMM for each class, trained by Baum-Welch."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Self
 
 import torch
@@ -93,7 +92,9 @@ class HMMClassifier(EMModel):
 
     def perturbed(self, steps: dict[str, Tensor]) -> dict[str, Tensor]:
         """The emissions' parameters after unconstrained steps."""
-        return {f"emissions.{name}": value for name, value in self.emissions.perturbed(steps).items()}
+        return {
+            f"emissions.{name}": value for name, value in self.emissions.perturbed(steps).items()
+        }
 
     def zero_steps(self) -> dict[str, Tensor]:
         """Steps for `perturbed` that change nothing."""
@@ -106,7 +107,9 @@ class HMMClassifier(EMModel):
         part = (n_frames.cumsum(0) - n_frames) // capacity + len(order) * (n_frames // 256)
         return order.split(part.unique_consecutive(return_counts=True)[1].tolist())
 
-    def _own_joints(self, batch: Batch, blurred: bool = False) -> Iterator[tuple[Tensor, Batch, list[Tensor], Tensor]]:
+    def _own_joints(
+        self, batch: Batch, blurred: bool = False
+    ) -> Iterator[tuple[Tensor, Batch, list[Tensor], Tensor]]:
         """Parts, sorted by class, with each class's design and the log joints [N, states, C]."""
         coefficients = self.emissions.coefficients(blurred=blurred).to(batch.frames.dtype)
         by_class = coefficients.view(len(self.log_stay), -1, coefficients.shape[-1])
@@ -114,8 +117,12 @@ class HMMClassifier(EMModel):
             index = index[batch.classes[index].argsort(stable=True)]
             part = batch.select(index)
             sizes = index.new_zeros(len(by_class)).index_add_(0, part.classes, part.n_frames)
-            designs = [self.emissions.design(frames) for frames in part.frames.split(sizes.tolist())]
-            joint = torch.cat([design @ own.T for design, own in zip(designs, by_class, strict=True)])
+            designs = [
+                self.emissions.design(frames) for frames in part.frames.split(sizes.tolist())
+            ]
+            joint = torch.cat(
+                [design @ own.T for design, own in zip(designs, by_class, strict=True)]
+            )
             yield index, part, designs, joint.view(len(joint), self.n_states, -1)
 
     def _initialize(self, sample: Batch) -> None:

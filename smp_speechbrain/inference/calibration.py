@@ -47,7 +47,9 @@ class Calibration(Configured):
         """Choose the scale and exponent by cross-entropy on held-out scores."""
         # As in Platt scaling, one imagined error keeps a faultless set from giving certainty.
         doubt = 1 / (len(labels) + 2)
-        rivals = scores.scatter(1, labels[:, None], -torch.inf).topk(min(30, scores.shape[1] - 1)).values
+        rivals = (
+            scores.scatter(1, labels[:, None], -torch.inf).topk(min(30, scores.shape[1] - 1)).values
+        )
         margins = (rivals - scores.gather(1, labels[:, None])).double()
         logits = torch.nn.functional.pad(margins, (1, 0))
         exponents = logits.new_tensor(EXPONENTS)

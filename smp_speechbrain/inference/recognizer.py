@@ -46,7 +46,9 @@ class Recognizer(Pretrained):
 
     MODULES_NEEDED = ("model",)
 
-    def __init__(self, modules: Any = None, hparams: Any = None, run_opts: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self, modules: Any = None, hparams: Any = None, run_opts: Any = None, **kwargs: Any
+    ) -> None:
         if run_opts is None and not torch.cuda.is_available():
             run_opts = {"device": "cpu"}  # SpeechBrain might choose a device without float64
         super().__init__(modules, hparams, run_opts, **kwargs)
@@ -80,7 +82,9 @@ class Recognizer(Pretrained):
         """A file as mono samples at `sample_rate`."""
         return torch.from_numpy(read_audio(path, self.sample_rate))
 
-    def encode_batch(self, wavs: Tensor, wav_lens: Tensor | None = None, normalize: bool = False) -> Tensor:
+    def encode_batch(
+        self, wavs: Tensor, wav_lens: Tensor | None = None, normalize: bool = False
+    ) -> Tensor:
         """Embeddings [batch, 1, size], of unit length if `normalize`."""
         embeddings = self.system.embed(self._features(wavs, wav_lens))[:, None]
         return nn.functional.normalize(embeddings, dim=-1) if normalize else embeddings
@@ -97,7 +101,9 @@ class Recognizer(Pretrained):
         """The same as `classify_batch`."""
         return self.classify_batch(wavs, wav_lens)
 
-    def classify_file(self, path: AudioPath, **kwargs: Any) -> tuple[Tensor, Tensor, Tensor, list[str]]:
+    def classify_file(
+        self, path: AudioPath, **kwargs: Any
+    ) -> tuple[Tensor, Tensor, Tensor, list[str]]:
         """`classify_batch` for one file."""
         return self.classify_batch(self.load_audio(path, **kwargs))
 
@@ -114,7 +120,9 @@ class Recognizer(Pretrained):
         score, same = self.system.compare(*pair)
         return score[:, None], (same if threshold is None else score > threshold)[:, None]
 
-    def verify_files(self, path_x: AudioPath, path_y: AudioPath, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    def verify_files(
+        self, path_x: AudioPath, path_y: AudioPath, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
         """`verify_batch` for one pair of files."""
         score, same = self.verify_batch(*(self.load_audio(p, **kwargs) for p in (path_x, path_y)))
         return score[0], same[0]

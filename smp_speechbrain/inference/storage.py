@@ -43,7 +43,9 @@ def describe(value: Any) -> Any:
         settings = {name: describe(setting) for name, setting in value.keywords.items()}
         return {"name": _name_of(value.func), "settings": settings}
     if isinstance(value, bool | int | float | str | None):
-        return next((kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), None)
+        return next(
+            (kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), None
+        )
     return {"name": _name_of(value), "settings": {}}
 
 
@@ -104,7 +106,10 @@ def read_system(path: str | Path) -> System:
     try:
         system = build(content["system"])
         system.load_state_dict(content["state"])
-        system.labels, system.edited = [str(label) for label in content["labels"]], content["edited"]
+        system.labels, system.edited = (
+            [str(label) for label in content["labels"]],
+            content["edited"],
+        )
     except (AttributeError, KeyError, RuntimeError, TypeError, InputError) as error:
         raise InputError(
             f"{path}: is damaged ({type(error).__name__}: {str(error).splitlines()[0]}). "

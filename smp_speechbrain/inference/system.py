@@ -50,7 +50,9 @@ class System(Configured):
 
     log_priors: Tensor
 
-    def __init__(self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None) -> None:
+    def __init__(
+        self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None
+    ) -> None:
         super().__init__()
         self.task, self.front_end, self.transform, self.model = task, front_end, transform, model
         self.calibration = Calibration()
@@ -92,7 +94,9 @@ class System(Configured):
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
         if self.task == "speakers" and not isinstance(self.model, SpeakerModels):
-            scores = scores - scores.mean(1, keepdim=True)  # the others stand in for a universal model
+            scores = scores - scores.mean(
+                1, keepdim=True
+            )  # the others stand in for a universal model
         return scores + self.log_priors if len(self.log_priors) else scores
 
     def log_posteriors(self, batch: Batch) -> Tensor:
@@ -107,7 +111,9 @@ class System(Configured):
         known = (best >= self.calibration.identify) | (self.task != "speakers")
         columns = (column.tolist() for column in (indices, best, posteriors, known))
         return [
-            Decision(self.labels[index] if sure else UNKNOWN, score, posterior, self.labels[index], sure)
+            Decision(
+                self.labels[index] if sure else UNKNOWN, score, posterior, self.labels[index], sure
+            )
             for index, score, posterior, sure in zip(*columns, strict=True)
         ]
 
@@ -125,7 +131,9 @@ class System(Configured):
     def compare(self, first: Batch, second: Batch) -> tuple[Tensor, Tensor]:
         """Scores [B] for pairs of sequences, and whether each pair has one speaker or class."""
         if len(first) != len(second):
-            raise InputError(f"Pairs need as many on each side, not {len(first)} and {len(second)}.")
+            raise InputError(
+                f"Pairs need as many on each side, not {len(first)} and {len(second)}."
+            )
         if not isinstance(self.model, SpeakerModels):
             same = (self.log_posteriors(first) + self.log_posteriors(second)).exp().sum(1)
             return same, same > 0.5
@@ -181,7 +189,9 @@ class System(Configured):
         """A label's place. Accents match however they are composed."""
         names = [_plain(label) for label in self.labels]
         if _plain(name) not in names:
-            raise InputError(f"{name!r} is not enrolled. `smp-speechbrain list MODEL` shows who is.")
+            raise InputError(
+                f"{name!r} is not enrolled. `smp-speechbrain list MODEL` shows who is."
+            )
         return names.index(_plain(name))
 
     def inspect(self, batch: Batch) -> list[Inspection]:
@@ -190,7 +200,9 @@ class System(Configured):
         frame_scores = self.model.frame_scores(batch)
         scores = self.model.recording_scores(batch, frame_scores).tolist()
         by_sequence = frame_scores.cpu().split(batch.n_frames.tolist())
-        return [Inspection(s, own, self._spans(own)) for s, own in zip(scores, by_sequence, strict=True)]
+        return [
+            Inspection(s, own, self._spans(own)) for s, own in zip(scores, by_sequence, strict=True)
+        ]
 
     def tokenize(self, batch: Batch) -> list[list[int]]:
         """Each sequence's pieces."""

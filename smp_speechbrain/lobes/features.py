@@ -16,7 +16,17 @@ from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured
 from smp_speechbrain.smp.projection import SharedAtoms
 
-ANALYSIS = ("sample_rate", "n_fft", "win_length", "n_mels", "f_min", "f_max", "n_atoms", "n_frames", "frame_step")
+ANALYSIS = (
+    "sample_rate",
+    "n_fft",
+    "win_length",
+    "n_mels",
+    "f_min",
+    "f_max",
+    "n_atoms",
+    "n_frames",
+    "frame_step",
+)
 """The settings that atoms depend on."""
 
 
@@ -59,7 +69,9 @@ class SMPFeatures(Configured):
         super().__init__()
         n_atoms = n_mels if n_atoms is None else n_atoms
         self.sample_rate = sample_rate
-        self.spectrum = mel = LogMel(sample_rate, n_fft, n_mels, f_min, f_max, win_length, hop_length)
+        self.spectrum = mel = LogMel(
+            sample_rate, n_fft, n_mels, f_min, f_max, win_length, hop_length
+        )
         self.atoms = SharedAtoms(n_mels, n_atoms, n_frames, frame_step, requires_grad=requires_grad)
         self.deltas = Deltas(input_size=n_atoms) if deltas else None
         if self.deltas is not None:  # so that atoms load with or without deltas
@@ -85,7 +97,9 @@ class SMPFeatures(Configured):
         with torch.autocast(wavs.device.type, enabled=False):
             last = None
             if lengths is not None:
-                n_samples = (lengths.to(wavs.device).double()[:, None] * wavs.shape[1]).round().long()
+                n_samples = (
+                    (lengths.to(wavs.device).double()[:, None] * wavs.shape[1]).round().long()
+                )
                 wavs = wavs.where(torch.arange(wavs.shape[1], device=wavs.device) < n_samples, 0)
                 last = n_samples // self.spectrum.hop
             spectra = self.spectrum(wavs)
@@ -102,7 +116,9 @@ class SMPFeatures(Configured):
                 out = out * (torch.arange(out.shape[1], device=out.device) <= last)[..., None]
             return self.context(out)
 
-    def fit(self, wavs: Tensor, lengths: Tensor | None = None, labels: Tensor | None = None) -> Self:
+    def fit(
+        self, wavs: Tensor, lengths: Tensor | None = None, labels: Tensor | None = None
+    ) -> Self:
         """Choose atoms from the speech in waveforms, to tell their `labels` [batch] apart if given."""
         if wavs.dim() != 2:
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
@@ -110,7 +126,9 @@ class SMPFeatures(Configured):
         audio = Batch.from_padded(wavs.detach()[..., None], lengths, labels=labels)
         rows = audio.frames[:, 0].float().cpu().split(audio.n_frames.tolist())
         spectra = self.front_end().to(wavs.device)([Excerpt(row.numpy()) for row in rows])
-        self.atoms.fit_batches([Batch(spectra.frames, spectra.n_frames, spectra.weights, audio.labels)])
+        self.atoms.fit_batches(
+            [Batch(spectra.frames, spectra.n_frames, spectra.weights, audio.labels)]
+        )
         return self
 
     def front_end(self) -> SpeechFrames:
@@ -118,7 +136,15 @@ class SMPFeatures(Configured):
         mel = self.spectrum.settings()
         n_mels, f_min, f_max = self.spectrum.axis
         timing = {name: mel[name] for name in ("win_length", "hop_length")}
-        return SpeechFrames(LogMel, self.sample_rate, n_mels, n_fft=self.spectrum.n_fft, f_min=f_min, f_max=f_max, **timing)
+        return SpeechFrames(
+            LogMel,
+            self.sample_rate,
+            n_mels,
+            n_fft=self.spectrum.n_fft,
+            f_min=f_min,
+            f_max=f_max,
+            **timing,
+        )
 
     def get_filter_properties(self) -> FilterProperties:
         """The window and stride in samples, as `Fbank` gives them."""
@@ -132,9 +158,13 @@ class SMPFeatures(Configured):
         version, *theirs = state_dict[prefix + "analysis"].tolist()
         saved.check_version(int(version), "The atoms' checkpoint")
         pairs = zip(ANALYSIS, theirs, self.analysis[1:].tolist(), strict=True)
-        wanted = [f"{name}: {value:g} (not {ours:g})" for name, value, ours in pairs if value != ours]
+        wanted = [
+            f"{name}: {value:g} (not {ours:g})" for name, value, ours in pairs if value != ours
+        ]
         if wanted:
-            raise InputError(f"These atoms were fitted with other settings. Set {', '.join(wanted)}.")
+            raise InputError(
+                f"These atoms were fitted with other settings. Set {', '.join(wanted)}."
+            )
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 

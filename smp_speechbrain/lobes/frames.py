@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
@@ -54,6 +55,8 @@ class StoredFeatures(FrontEnd):
     def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
         """Pack matrices [frames, D]."""
         matrices = [torch.from_numpy(excerpt.samples) for excerpt in excerpts]
+        if len({matrix.shape[1] for matrix in matrices}) > 1:
+            raise InputError("The matrices in feats.scp differ in width. Compute them all alike.")
         n_frames = torch.tensor([len(matrix) for matrix in matrices])
         return Batch(torch.cat(matrices), n_frames).to(self.anchor.device)
 
@@ -106,7 +109,9 @@ class SpeechFrames(FrontEnd):
         self.speech_range_db, self.remove_mean = speech_range_db, remove_mean
         self.offsets = [frame_step * (i - n_frames // 2) for i in range(n_frames)]
         uses_deltas = getattr(self.features, "deltas", False)
-        self.margin = -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))
+        self.margin = (
+            -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))
+        )
 
     @torch.no_grad()
     @full_precision()
@@ -122,7 +127,9 @@ class SpeechFrames(FrontEnd):
             for done in range(0, n_frames, PIECE_FRAMES):
                 size = min(PIECE_FRAMES, n_frames - done)
                 # Lengths are rounded up, so that like pieces share a call.
-                groups[-(-size // 8) * 8].append((row + done, size, samples, first + done * self.hop, gain))
+                groups[-(-size // 8) * 8].append(
+                    (row + done, size, samples, first + done * self.hop, gain)
+                )
             row += n_frames
         frames = None
         for length, pieces in groups.items():
@@ -134,7 +141,9 @@ class SpeechFrames(FrontEnd):
                     frames[at : at + size] = own[:size]
         assert frames is not None
         weights = torch.from_numpy(np.concatenate(masks)).float()
-        batch = Batch(frames, torch.tensor([len(mask) for mask in masks]), weights).to(frames.device)
+        batch = Batch(frames, torch.tensor([len(mask) for mask in masks]), weights).to(
+            frames.device
+        )
         if self.remove_mean:
             means = batch.sum(frames * batch.frame_weights[:, None])
             frames -= (means / batch.sum(batch.frame_weights)[:, None])[batch.sequence]
@@ -176,10 +185,14 @@ def cut(samples: np.ndarray, first: int, size: int) -> np.ndarray:
     return out
 
 
-def frame_energies(samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int) -> np.ndarray:
+def frame_energies(
+    samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int
+) -> np.ndarray:
     """The variance of the samples around each frame's centre. It is never zero."""
     size = rate * ENERGY_MS // 1000
     stretch = cut(samples, first - size // 2, (n_frames - 1) * hop + size)
-    frames = np.lib.stride_tricks.as_strided(stretch, (n_frames, size), (hop * stretch.strides[0], stretch.strides[0]))
+    frames = np.lib.stride_tricks.as_strided(
+        stretch, (n_frames, size), (hop * stretch.strides[0], stretch.strides[0])
+    )
     power = np.einsum("ij,ij->i", frames, frames, dtype=np.float32).astype(float) / size
     return np.maximum(power - (np.einsum("ij->i", frames).astype(float) / size) ** 2, 1e-30)

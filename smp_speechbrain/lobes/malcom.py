@@ -67,9 +67,13 @@ class SpeechTokenizer(Configured):
 
     def batch_units(self, batch: Batch) -> list[list[int]]:
         """`units` for a packed batch."""
-        sequences = self.model.frame_units(batch).cpu().split(batch.n_frames.tolist())
-        return [torch.unique_consecutive(units).tolist() for units in sequences]
+        return collapse_runs(self.model.frame_units(batch), batch.n_frames)
 
     def decode(self, pieces: Sequence[Sequence[int]]) -> list[list[int]]:
         """Exactly the units that the pieces came from."""
         return self.pieces.decode(pieces)
+
+
+def collapse_runs(units: Tensor, n_frames: Tensor) -> list[list[int]]:
+    """Packed frames' units [N] as a list for each sequence, without repeats."""
+    return [own.unique_consecutive().tolist() for own in units.cpu().split(n_frames.tolist())]

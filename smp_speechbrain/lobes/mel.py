@@ -74,7 +74,9 @@ class LogMel(Configured):
         self.axis = (n_mels, f_min, sample_rate / 2 if f_max is None else f_max)
         self.floor = 10 ** (-top_db / 10)
         left = (self.n_fft - self.win) // 2
-        window = torch.nn.functional.pad(torch.hamming_window(self.win), (left, self.n_fft - self.win - left))
+        window = torch.nn.functional.pad(
+            torch.hamming_window(self.win), (left, self.n_fft - self.win - left)
+        )
         self.register_buffer("window", window, persistent=False)
         self.register_buffer("filters", mel_filters(self.n_fft, sample_rate, *self.axis), False)
 

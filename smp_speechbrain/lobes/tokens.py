@@ -9,7 +9,14 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from smp_speechbrain.lobes.frames import AUDIBLE, Excerpt, FrontEnd, cut, frame_energies, top_frequency
+from smp_speechbrain.lobes.frames import (
+    AUDIBLE,
+    Excerpt,
+    FrontEnd,
+    cut,
+    frame_energies,
+    top_frequency,
+)
 from smp_speechbrain.lobes.mel import mel_filters, power_spectrum
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import full_precision, require_at_least
@@ -35,7 +42,9 @@ class TokenFrontEnd(FrontEnd):
 
     window: Tensor
 
-    def __init__(self, sample_rate: int, win_length: float, n_frames: int, span: float, pitch_warp: float) -> None:
+    def __init__(
+        self, sample_rate: int, win_length: float, n_frames: int, span: float, pitch_warp: float
+    ) -> None:
         super().__init__(sample_rate, in_context=True)
         require_at_least(1, n_frames=n_frames)
         require_at_least(0.0, span=span, pitch_warp=pitch_warp)
@@ -48,7 +57,12 @@ class TokenFrontEnd(FrontEnd):
 
     def spectra(self, excerpts: Sequence[Excerpt]) -> tuple[Tensor, Tensor, Tensor]:
         """Power spectra [B, frames, bins], their warps [B], and log durations [B]."""
-        times = np.array([(e.start, len(e.samples) / self.sample_rate if e.end is None else e.end) for e in excerpts])
+        times = np.array(
+            [
+                (e.start, len(e.samples) / self.sample_rate if e.end is None else e.end)
+                for e in excerpts
+            ]
+        )
         durations = np.diff(times)
         centres = ((times[:, :1] + durations * self.places) * self.sample_rate).round().astype(int)
         power = self.power([e.samples for e in excerpts], centres.tolist())
@@ -63,7 +77,9 @@ class TokenFrontEnd(FrontEnd):
         """Power spectra [recordings, frames, bins] around samples of each recording."""
         size = len(self.window)
         pairs = zip(recordings, centres, strict=True)
-        frames = np.array([[cut(samples, at - size // 2, size) for at in own] for samples, own in pairs])
+        frames = np.array(
+            [[cut(samples, at - size // 2, size) for at in own] for samples, own in pairs]
+        )
         return power_spectrum(torch.from_numpy(frames).to(self.window) * self.window, self.n_fft)
 
 
@@ -111,10 +127,14 @@ class TokenSpectra(TokenFrontEnd):
         bands = bands / level + FLOOR
         rows = bands**self.compression if self.compression else bands.log()
         if self.n_frames > 1:
-            rows = rows - rows.mean(1, keepdim=True) + SPECTRAL_DURATION_SCALE * log_durations[:, None]
+            rows = (
+                rows - rows.mean(1, keepdim=True) + SPECTRAL_DURATION_SCALE * log_durations[:, None]
+            )
         noise = None
         if self.estimate_noise:
-            noise = ((warped(self._noise(excerpts), warps) @ self.filters)[:, 0] / level + FLOOR).log()
+            noise = (
+                (warped(self._noise(excerpts), warps) @ self.filters)[:, 0] / level + FLOOR
+            ).log()
         return Batch(rows, torch.ones_like(warps, dtype=torch.long), noise=noise)
 
     def _noise(self, excerpts: Sequence[Excerpt]) -> Tensor:
@@ -183,7 +203,9 @@ class TokenCepstra(TokenFrontEnd):
         power = power / power.mean((1, 2), keepdim=True).clamp(min=1e-30)
         rows = (self.cosines @ self.mfcc.compute_dct(self.mfcc.compute_fbanks(power))).flatten(1)
         rows[:, 0] = CEPSTRAL_DURATION_SCALE * log_durations
-        return Batch(rows if self.n_frames > 1 else rows[:, 1:], torch.ones_like(warps, dtype=torch.long))
+        return Batch(
+            rows if self.n_frames > 1 else rows[:, 1:], torch.ones_like(warps, dtype=torch.long)
+        )
 
 
 def log_pitch(power: Tensor, sample_rate: int) -> Tensor:
@@ -194,8 +216,12 @@ def log_pitch(power: Tensor, sample_rate: int) -> Tensor:
     n_fft = 2 * (power.shape[-1] - 1)
     hertz = torch.fft.rfftfreq(n_fft, 1 / sample_rate, device=power.device)
     hertz = hertz[: int(HARMONICS_BELOW_HZ * n_fft / sample_rate)]
-    lags = torch.arange(1 / PITCH_RANGE_HZ[1], 1 / PITCH_RANGE_HZ[0], 1 / 32000, device=power.device)
-    flat = (power[..., : len(hertz)] + 1e-30) ** 0.3 * torch.cos(math.pi / 2 * hertz / HARMONICS_BELOW_HZ)
+    lags = torch.arange(
+        1 / PITCH_RANGE_HZ[1], 1 / PITCH_RANGE_HZ[0], 1 / 32000, device=power.device
+    )
+    flat = (power[..., : len(hertz)] + 1e-30) ** 0.3 * torch.cos(
+        math.pi / 2 * hertz / HARMONICS_BELOW_HZ
+    )
     correlation = flat @ torch.cos(2 * math.pi * hertz[:, None] * lags) / flat.sum(-1, keepdim=True)
     return (60 * correlation).softmax(-1) @ -lags.log()
 
@@ -203,6 +229,8 @@ def log_pitch(power: Tensor, sample_rate: int) -> Tensor:
 def warped(power: Tensor, warps: Tensor) -> Tensor:
     """Spectra [B, frames, bins] read at `warps` [B] times each frequency."""
     n_bins = power.shape[-1]
-    places = (torch.arange(n_bins, device=power.device) * warps[:, None, None]).clamp(max=n_bins - 2)
+    places = (torch.arange(n_bins, device=power.device) * warps[:, None, None]).clamp(
+        max=n_bins - 2
+    )
     below = places.long().expand_as(power)
     return power.gather(2, below).lerp(power.gather(2, below + 1), places.frac())

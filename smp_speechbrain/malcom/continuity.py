@@ -128,7 +128,9 @@ class ContinuityModel(EMModel):
         paths = []
         for part, _, _, belief in self.solutions(batch):
             rows = torch.arange(len(part.frames), device=part.frames.device)
-            paths.append(PathBasis(part, self.spacing, rows, belief.means.dtype).to_frames(belief.means))
+            paths.append(
+                PathBasis(part, self.spacing, rows, belief.means.dtype).to_frames(belief.means)
+            )
         return torch.cat(paths)
 
     @torch.no_grad()
@@ -177,7 +179,9 @@ class ContinuityModel(EMModel):
         for run in index.split(part.unique_consecutive(return_counts=True)[1].tolist()):
             yield batch if len(run) == len(batch) else batch.select(run)
 
-    def problem(self, batch: Batch, rows: Tensor, log_evidence: Tensor, biases: Tensor) -> PathProblem:
+    def problem(
+        self, batch: Batch, rows: Tensor, log_evidence: Tensor, biases: Tensor
+    ) -> PathProblem:
         """The path problem of the frames `rows`, with their evidence and biases."""
         dtype = log_evidence.dtype
         basis = PathBasis(batch, self.spacing, rows, dtype)

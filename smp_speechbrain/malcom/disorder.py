@@ -37,7 +37,9 @@ class DisorderScorer(Configured):
 
     def _smoothed(self, batch: Batch, values: Tensor, reach: int | None = None) -> Tensor:
         ones = torch.ones_like(values[:, None])
-        sums = batch.window_sums(torch.cat([values[:, None], ones], 1), self.reach if reach is None else reach)
+        sums = batch.window_sums(
+            torch.cat([values[:, None], ones], 1), self.reach if reach is None else reach
+        )
         return sums[:, 0] / sums[:, 1]
 
 

@@ -82,7 +82,9 @@ class PathProblem:
 
     def with_evidence(self, log_evidence: Tensor, biases: Tensor) -> "PathProblem":
         """The same frames under another speaker's model."""
-        return PathProblem(self.basis, log_evidence, self.weights, biases, self.slopes, self.prior_means)
+        return PathProblem(
+            self.basis, log_evidence, self.weights, biases, self.slopes, self.prior_means
+        )
 
     def best_path(self, steps: int) -> Tensor:
         """The knots [K, d] of Eq. 10."""
@@ -94,7 +96,9 @@ class PathProblem:
 
     def posterior(self, steps: int, rounds: int) -> Gaussian:
         """A belief that makes the bound high: by turns its means and its covariances are moved."""
-        start = self._belief(self.prior_means, self._precisions(self._knot_logits(self.prior_means)))
+        start = self._belief(
+            self.prior_means, self._precisions(self._knot_logits(self.prior_means))
+        )
         knots = ascend(self.objective, start, self.basis, steps)
         belief = self._belief(knots, self._precisions(self._knot_logits(knots) / START_TEMPERATURE))
         for done in range(rounds):
@@ -173,7 +177,9 @@ class PathProblem:
         pivots = self._mean_slopes(shares)
         variances = self.basis.to_frames(belief.covariances, squared=True)
         lean = (variances * pivots[:, None]).sum(2)
-        spread = torch.addmm((lean * pivots).sum(1, keepdim=True), variances.flatten(1), self.squares.T)
+        spread = torch.addmm(
+            (lean * pivots).sum(1, keepdim=True), variances.flatten(1), self.squares.T
+        )
         return spread.addmm_(lean, self.slopes.T, beta=0.5, alpha=-1), variances, pivots
 
 

@@ -78,7 +78,9 @@ class MalcomSpeakers(SpeakerModels):
         ratios = self._path_ratios(batch, alignment, speakers[:, None], False)
         return self._rescaled(batch, alignment, ratios)[:, 0]
 
-    def _path_ratios(self, batch: Batch, alignment: Alignment, speakers: Tensor, best_path: bool) -> Tensor:
+    def _path_ratios(
+        self, batch: Batch, alignment: Alignment, speakers: Tensor, best_path: bool
+    ) -> Tensor:
         """Solve the paths of candidates [B, K], and of the universal model."""
         malcom, log_weights = self.malcom, self.mixture.weights.log().float()
         rows = torch.arange(len(batch.frames), device=speakers.device)

@@ -55,7 +55,9 @@ class WordModels(EMModel):
         for label, word in self._numbered():
             own = (sample.classes == label).nonzero()[:, 0]
             if not len(own):
-                raise InputError(f"Class {label} has no training data. Number classes without gaps.")
+                raise InputError(
+                    f"Class {label} has no training data. Number classes without gaps."
+                )
             word.initialize(sample.select(own))
 
     def _accumulate(self, batch: Batch) -> Statistics:

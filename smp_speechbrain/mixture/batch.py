@@ -195,7 +195,9 @@ class Batch:
         return sums.to(values.dtype)
 
 
-def frames_from_lengths(lengths: Tensor | None, size: int, time: int, device: torch.device) -> Tensor:
+def frames_from_lengths(
+    lengths: Tensor | None, size: int, time: int, device: torch.device
+) -> Tensor:
     """SpeechBrain's relative lengths as counts, for `size` rows padded to `time`."""
     lengths = torch.as_tensor([1.0] * size if lengths is None else lengths).to(device)
     if lengths.shape != (size,) or not ((lengths > 0) & (lengths <= 1 + 1e-6)).all():

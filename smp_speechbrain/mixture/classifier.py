@@ -102,7 +102,9 @@ class ProjectedClassifier(GaussianClassifier):
         ridge: float = 0.0,
         seed: int = 0,
     ) -> None:
-        super().__init__(n_components, "full", shrinkage, ridge=ridge * (method == "pca"), seed=seed)
+        super().__init__(
+            n_components, "full", shrinkage, ridge=ridge * (method == "pca"), seed=seed
+        )
         require_choice("method", method, ("pca", "lda"))
         require_at_least(1, n_dimensions=n_dimensions)
         self.method, self.n_dimensions, self.projection_ridge = method, n_dimensions, ridge

@@ -112,7 +112,9 @@ class Gaussians(EMModel):
         sums = sums.view(*([n_groups] if self.supervised else []), size, -1)
         self.blur = self.centre.new_zeros(())
         pooled = self._pool(self._moments(sums))
-        blur = self.ridge * (pooled.diagonal() if self.full else pooled).mean().expand_as(self.centre)
+        blur = self.ridge * (pooled.diagonal() if self.full else pooled).mean().expand_as(
+            self.centre
+        )
         self.blur = blur.diag() if self.full else blur.clone()
         self.reference = pooled + self.blur
         self.maximize(sums)
@@ -131,7 +133,9 @@ class Gaussians(EMModel):
         sums = self.centre.new_zeros(n_cells, width)
         for rows, real, cell in kernels.blocks_by_group(cells, n_cells, width):
             weights = (batch.frame_weights[rows] * real).to(batch.frames.dtype)
-            sums.index_add_(0, cell, (weights[:, None] @ self.design(batch.frames[rows]))[:, 0].double())
+            sums.index_add_(
+                0, cell, (weights[:, None] @ self.design(batch.frames[rows]))[:, 0].double()
+            )
         return sums
 
     def _moments(self, sums: Tensor) -> Moments:

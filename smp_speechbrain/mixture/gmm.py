@@ -83,7 +83,9 @@ class GaussianMixture(Gaussians):
         log_likelihood = torch.cat(scores).double() @ weights
         return {"sums": sums, "log_likelihood": log_likelihood, "weight": weights.sum()}
 
-    def _chunks(self, frames: Tensor, with_weights: bool = True, blurred: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+    def _chunks(
+        self, frames: Tensor, with_weights: bool = True, blurred: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Design vectors [n, E] and log joints [n, C], a cacheful at a time."""
         coefficients = self.coefficients(with_weights, blurred).to(frames.dtype).T
         for chunk in frames.split(self._chunk_rows(frames)):

@@ -52,16 +52,23 @@ class KMeans(EMModel):
         mean = sample.frames.mean(0).float()
         frames, one_group = sample.frames.float() - mean, torch.zeros_like(sample.sequence)
         self.centres = mean.repeat(self.n_components, 1)
-        self._update(self._sums(sample, nearest_seeds(frames, one_group, 1, self.n_components, self.seed)))
+        self._update(
+            self._sums(sample, nearest_seeds(frames, one_group, 1, self.n_components, self.seed))
+        )
 
     def _accumulate(self, batch: Batch) -> Statistics:
         return self._sums(batch, self.frame_units(batch))
 
     def _sums(self, batch: Batch, units: Tensor) -> Statistics:
-        weights, errors = batch.frame_weights.double(), (batch.frames - self.centres[units]).double()
+        weights, errors = (
+            batch.frame_weights.double(),
+            (batch.frames - self.centres[units]).double(),
+        )
         return {
             "counts": weights.new_zeros(self.n_components).index_add_(0, units, weights),
-            "errors": errors.new_zeros(self.centres.shape).index_add_(0, units, errors * weights[:, None]),
+            "errors": errors.new_zeros(self.centres.shape).index_add_(
+                0, units, errors * weights[:, None]
+            ),
             "log_likelihood": -errors.square().sum(1) @ weights,
             "weight": weights.sum(),
         }

@@ -64,3 +64,10 @@ def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def usable_device(name: str) -> str:
+    """The name of a device, if models can run on it here."""
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count() if name != "cpu" else 0)]
+    require_choice("On this machine, --device", name, ("cpu", *["cuda"][: len(gpus)], *gpus))
+    return name

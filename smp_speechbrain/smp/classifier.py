@@ -80,12 +80,16 @@ class AtomMixtures(GaussianClassifier):
     def _by_cluster(self, values: Tensor) -> Tensor:
         return values.unflatten(1, (-1, self.cluster_size))
 
-    def _in_bands(self, filters: Tensor, linear: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+    def _in_bands(
+        self, filters: Tensor, linear: Tensor, precision: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """A quadratic form in the coefficients, as one in the centred spectrum."""
         filters = filters.repeat_interleave(self.cluster_size, 1)
         return (linear[..., None, :] @ filters)[..., 0, :], filters.mT @ precision @ filters
 
-    def _on_atoms(self, filters: Tensor, means: Tensor, covariances: Tensor) -> tuple[Tensor, Tensor]:
+    def _on_atoms(
+        self, filters: Tensor, means: Tensor, covariances: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The coefficients' means and covariances. An inactive atom's coefficient is N(0, 1)."""
         filters = filters.repeat_interleave(self.cluster_size, 1)
         unused = (filters == 0).all(-1).to(filters).diag_embed()

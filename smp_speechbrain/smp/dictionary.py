@@ -26,7 +26,9 @@ def gabor_atoms(parameters: Tensor, n_bands: int, n_frames: int = 1) -> Tensor:
     >>> int(atom.argmax()), round(float(atom.norm()), 3)
     (2, 1.0)
     """
-    centre, width, ripple, phase, time_centre, time_width, rate = parameters[..., None, None].unbind(-3)
+    centre, width, ripple, phase, time_centre, time_width, rate = parameters[
+        ..., None, None
+    ].unbind(-3)
     f = torch.arange(n_bands, device=parameters.device) - centre
     t = torch.arange(n_frames, device=parameters.device)[:, None] - time_centre
     exponent = -0.5 * ((f / width).square() + (t / time_width).square())
@@ -101,7 +103,9 @@ class GaborDictionary:
         energies = []
         for terms in self.time_terms:  # a dozen or so
             reduced = torch.einsum("at,ntfug,bu->nafbg", terms, tiles, terms)
-            energies.append((reduced.reshape(-1, len(bands), len(bands)) @ bands).mul_(bands).sum(1))
+            energies.append(
+                (reduced.reshape(-1, len(bands), len(bands)) @ bands).mul_(bands).sum(1)
+            )
         return torch.cat(energies, -1).mul_(self.scale.square()).view(*moments.shape[:-2], -1)
 
 

@@ -22,7 +22,9 @@ def excess_noise(noise: Tensor, training_noise: Tensor) -> Tensor:
     return (noise.exp() - TRAINING_MARGIN * training_noise.exp().to(noise)).clamp(min=0)
 
 
-def compensated_scores(spectra: Tensor, noise: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
+def compensated_scores(
+    spectra: Tensor, noise: Tensor, means: Tensor, covariances: Tensor
+) -> Tensor:
     """Log densities [N, ...] of noisy tokens under clean Gaussians [..., D] and [..., D, D].
 
     `spectra` [N, D] are natural logs of powers that sum to a constant, and `noise` [N, D] is power
@@ -46,5 +48,7 @@ def compensated_scores(spectra: Tensor, noise: Tensor, means: Tensor, covariance
         spread.diagonal(0, -2, -1).add_(NOISE_VARIANCE * (1 - slope.square()))
         root = torch.linalg.cholesky_ex(spread).L
         whitened = torch.linalg.solve_triangular(root, error[..., None], upper=False)[..., 0]
-        scores.append(-(0.5 * (whitened.square() + LOG_2PI) + root.diagonal(0, -2, -1).log()).sum(-1))
+        scores.append(
+            -(0.5 * (whitened.square() + LOG_2PI) + root.diagonal(0, -2, -1).log()).sum(-1)
+        )
     return torch.cat(scores).view(len(spectra), *shape).double()

@@ -67,7 +67,9 @@ def pursuit_filters(atoms: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(atoms @ atoms.mT, atoms, upper=False, unitriangular=True)
 
 
-def pursue_ratio(dictionary: GaborDictionary, signal: Tensor, metric: Tensor, n_atoms: int) -> Choice:
+def pursue_ratio(
+    dictionary: GaborDictionary, signal: Tensor, metric: Tensor, n_atoms: int
+) -> Choice:
     """Orthogonal pursuit of the ratio of two covariances [D, D], such as between over within."""
     wanted, reference = (Residual(dictionary, part, part.shape[:-2]) for part in (signal, metric))
     least = MIN_NOVELTY * reference.energies

@@ -1,0 +1,20 @@
+# The untrained baseline: the distance between neighbouring frames.
+seed: 0
+sample_rate: 16000
+
+n_mels: 40
+n_mfcc: 20
+
+reach: 10
+
+front_end: !new:smp_speechbrain.SpeechFrames
+    features: !name:speechbrain.lobes.features.MFCC
+        context: false
+        deltas: false
+        n_mfcc: !ref <n_mfcc>
+    speech_range_db: null
+    sample_rate: !ref <sample_rate>
+    n_mels: !ref <n_mels>
+
+model: !new:smp_speechbrain.FrameDistance
+    reach: !ref <reach>

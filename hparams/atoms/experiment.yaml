@@ -1,0 +1,2 @@
+systems: smp_features
+use_labels: true          # tell the speakers or folders apart, where there are several

@@ -1,0 +1,78 @@
+# MALCOM X on speaker-discriminant Gabor atoms. Its Gaussians are those of smp_ubm, so the
+# difference between the two is the path's.
+seed: 0
+sample_rate: 16000
+baselines: [mfcc_ubm, smp_ubm]
+featured: true
+
+n_mels: 256
+win_length: 64
+hop_length: 20
+speech_range_db: 25
+
+n_atoms: 96
+n_frames: 1
+generic: 0.02
+ridge: 0.02
+
+n_components: 32
+frames_per_component: 300
+covariance: full
+shrinkage: 200
+variance_floor: 0.01
+
+relevance: 8
+top_k: 0
+acoustic_scale: 0.25
+weight_scale: 0.5
+persistence: 0.3
+reach: 25
+
+n_dimensions: 8
+cutoff_hz: 8.0
+map_epochs: 4
+shortlist: 5
+bias_scale: 0.5
+path_weight: 3.0
+
+number_of_epochs: 3
+tolerance: 0.01
+
+front_end: !new:smp_speechbrain.SpeechFrames
+    features: !name:smp_speechbrain.LogMel
+    sample_rate: !ref <sample_rate>
+    n_mels: !ref <n_mels>
+    win_length: !ref <win_length>
+    hop_length: !ref <hop_length>
+    speech_range_db: !ref <speech_range_db>
+
+transform: !new:smp_speechbrain.SharedAtoms
+    n_bands: !ref <n_mels>
+    n_atoms: !ref <n_atoms>
+    n_frames: !ref <n_frames>
+    generic: !ref <generic>
+    ridge: !ref <ridge>
+
+universal: !new:smp_speechbrain.GaussianMixture
+    n_components: !ref <n_components>
+    frames_per_component: !ref <frames_per_component>
+    covariance: !ref <covariance>
+    shrinkage: !ref <shrinkage>
+    variance_floor: !ref <variance_floor>
+    seed: !ref <seed>
+
+model: !new:smp_speechbrain.MalcomSpeakers
+    universal: !new:smp_speechbrain.MalcomX
+        frame_rate_hz: !ref 1000 / <hop_length>
+        mixture: !ref <universal>
+        acoustic_scale: !ref <acoustic_scale>
+        n_dimensions: !ref <n_dimensions>
+        cutoff_hz: !ref <cutoff_hz>
+    relevance: !ref <relevance>
+    top_k: !ref <top_k>
+    weight_scale: !ref <weight_scale>
+    persistence: !ref <persistence>
+    reach: !ref <reach>
+    shortlist: !ref <shortlist>
+    bias_scale: !ref <bias_scale>
+    path_weight: !ref <path_weight>

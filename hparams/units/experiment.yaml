@@ -1,0 +1,1 @@
+systems: mfcc_kmeans,mfcc_malcomx

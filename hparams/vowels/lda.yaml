@@ -1,0 +1,32 @@
+# A control: one shrunk Gaussian a vowel on the LDA projection of smp's spectrum.
+seed: 0
+sample_rate: 16000
+baselines: [smp]
+
+n_mels: 20
+win_length: 50
+f_max: 5500
+pitch_warp: 0.25
+estimate_noise: true
+
+n_dimensions: 16
+shrinkage: 100
+ridge: 0.3
+
+number_of_epochs: 8
+tolerance: 0.001
+
+front_end: !new:smp_speechbrain.TokenSpectra
+    sample_rate: !ref <sample_rate>
+    n_mels: !ref <n_mels>
+    win_length: !ref <win_length>
+    f_max: !ref <f_max>
+    pitch_warp: !ref <pitch_warp>
+    estimate_noise: !ref <estimate_noise>
+
+model: !new:smp_speechbrain.ProjectedClassifier
+    method: lda
+    n_dimensions: !ref <n_dimensions>
+    shrinkage: !ref <shrinkage>
+    ridge: !ref <ridge>
+    seed: !ref <seed>

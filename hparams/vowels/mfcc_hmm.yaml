@@ -1,0 +1,38 @@
+# Left-to-right HMMs with Gaussian emissions on MFCC.
+seed: 0
+sample_rate: 16000
+baselines: [mfcc_gmm]
+
+n_mels: 24
+n_mfcc: 13
+deltas: true
+f_max: 5500
+
+n_states: 3
+n_components: 1
+covariance: full
+shrinkage: 1000
+ridge: 0.1
+
+number_of_epochs: 5
+tolerance: 0.01
+
+front_end: !new:smp_speechbrain.SpeechFrames
+    features: !name:speechbrain.lobes.features.MFCC
+        context: false
+        n_mfcc: !ref <n_mfcc>
+        deltas: !ref <deltas>
+    speech_range_db: null
+    in_context: true
+    sample_rate: !ref <sample_rate>
+    n_mels: !ref <n_mels>
+    f_max: !ref <f_max>
+
+model: !new:smp_speechbrain.HMMClassifier
+    emissions: !new:smp_speechbrain.GaussianClassifier
+        n_components: !ref <n_components>
+        covariance: !ref <covariance>
+        shrinkage: !ref <shrinkage>
+        ridge: !ref <ridge>
+        seed: !ref <seed>
+    n_states: !ref <n_states>

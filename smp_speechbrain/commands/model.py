@@ -1,0 +1,215 @@
+"""Commands that use a saved model. They run no code from its folder."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smp_speechbrain.dataio import atomic, corpora, kaldi
+from smp_speechbrain.dataio.audio import clip_end, read_audio, read_clip, read_recording
+from smp_speechbrain.dataio.checks import all_clips
+from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.experiments.tables import write_token_scores
+from smp_speechbrain.inference import storage
+from smp_speechbrain.inference.system import CLASSIFYING, System
+from smp_speechbrain.lobes.frames import Excerpt
+from smp_speechbrain.lobes.mel import LogMel
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.module import usable_device
+
+
+def run_identify(model: str, files: list[str], as_json: bool, device: str) -> int:
+    """Print each file's label, score and posterior."""
+    system = _load(model, device, "classify", *CLASSIFYING)
+    return _each_file(system, files, as_json, lambda batch, _: system.identify(batch)[0]._asdict())
+
+
+def run_verify(model: str, name: str, files: list[str], as_json: bool, device: str) -> int:
+    """Print each file's score for a speaker, and whether it passes the threshold."""
+    system = _load(model, device, "verify speakers", "speakers")
+    system.index_of(name)
+
+    def verify(batch: Batch, _: str) -> dict[str, Any]:
+        score, accepted = system.verify(batch, name)
+        threshold = system.calibration.verify.item()
+        return {
+            "name": name,
+            "accepted": accepted.item(),
+            "score": score.item(),
+            "threshold": threshold,
+        }
+
+    return _each_file(system, files, as_json, verify)
+
+
+def run_inspect(model: str, files: list[str], as_json: bool, plots: str | None, device: str) -> int:
+    """Print each file's disorder score and suspect spans; as JSON, each frame's score too."""
+    system = _load(model, device, "inspect recordings", "anomalies")
+    threshold, step = system.calibration.disorder.item(), system.front_end.frame_seconds
+
+    def inspect(batch: Batch, path: str) -> dict[str, Any]:
+        [(score, frame_scores, spans)] = system.inspect(batch)
+        record: dict[str, Any] = {"score": score, "threshold": threshold, "spans": spans}
+        if plots is not None:
+            record["plot"] = str(Path(plots, f"{files.index(path) + 1}-{Path(path).stem}.png"))
+            _plot_inspection(system, path, frame_scores.numpy(), spans, record["plot"])
+        if as_json:
+            record |= {
+                "frame_seconds": step,
+                "frame_scores": frame_scores.double().round(decimals=3).tolist(),
+            }
+        return record
+
+    return _each_file(system, files, as_json, inspect)
+
+
+def run_tokenize(model: str, files: list[str], as_json: bool, device: str) -> int:
+    """Print each file's pieces."""
+    system = _load(model, device, "tokenize", "units")
+    return _each_file(
+        system, files, as_json, lambda batch, _: {"pieces": system.tokenize(batch)[0]}
+    )
+
+
+def run_enroll(model: str, name: str, files: list[str], replace: bool, device: str) -> None:
+    """Add a speaker from all the files, or from none if any is bad."""
+    with storage.editing(model, usable_device(device)) as system:
+        system.speaker_models()
+        findings, batches = Findings("The list of recordings"), []
+        for path in files:
+            with findings.collect("recordings"):
+                batches.append(_features(system, path))
+        findings.raise_problems()
+        system.enroll(name, Batch.cat(batches), replace)
+    print(f"Enrolled {name}. The model has {len(system.labels)} speakers.")
+
+
+def run_remove(model: str, names: list[str]) -> None:
+    """Remove all the speakers, or none if any is not enrolled."""
+    with storage.editing(model) as system:
+        for name in dict.fromkeys(names):
+            system.remove(name)
+    print(f"The model has {len(system.labels)} speakers left.")
+
+
+def run_list(model: str, as_json: bool) -> None:
+    """Print the labels, one a line or as a JSON list."""
+    labels = storage.load_system(model).labels
+    for line in [json.dumps(labels)] if as_json else map(_plain, labels):
+        print(line)
+
+
+def run_classify(
+    model: str, textgrids: list[str], csv: str, tier: str | None, labels: str | None, device: str
+) -> int:
+    """Write each token's posteriors. A bad TextGrid or recording is reported, and the rest are done."""
+    system = _load(model, device, "classify vowels", "vowels", "words")
+    findings, tokens, done, posteriors = Findings("The list of TextGrids"), [], [], []
+    for path in textgrids:
+        with findings.collect("TextGrids"):
+            tokens += corpora.textgrid_tokens(
+                path, None if labels == "all" else labels or system.labels, tier
+            )
+    for _, group in groupby(tokens, lambda token: token.source):
+        with findings.collect("recordings"):
+            own = list(group)
+            posteriors += system.log_posteriors(_clip_features(system, own)).exp().tolist()
+            done += own
+    if done:
+        write_token_scores(csv, done, system.labels, posteriors)
+        print(f"{csv}: {len(done):,} tokens")
+    findings.raise_problems()
+    return 0
+
+
+def run_features(model: str, data: str, out: str, allow_pipes: bool, device: str) -> None:
+    """Write OUT/feats.ark and OUT/feats.scp, with every frame of every utterance."""
+    system = storage.load_system(model, usable_device(device))
+    corpus = corpora.recordings(data, allow_pipes)
+    clips = sorted(all_clips(corpus.splits[0]), key=lambda clip: clip.id)
+    for note in corpus.notes:
+        print(f"Note: {note}", file=sys.stderr)
+    if not corpus.sample_rate:
+        raise InputError(f"{data}: has a feats.scp, but no wav.scp to compute features from.")
+
+    def matrices() -> Iterator[tuple[str, np.ndarray]]:
+        findings = Findings(data)
+        for clip in clips:
+            with findings.collect("recordings"):
+                frames = _clip_features(system, [clip]).frames
+                yield clip.id, frames.view(len(frames), -1).float().cpu().numpy()
+        findings.raise_problems()
+
+    kaldi.write_features(out, matrices())
+    print(f"{Path(out, 'feats.scp')}: {len(clips):,} utterances")
+
+
+def _load(model: str, device: str, action: str, *tasks: str) -> System:
+    system = storage.load_system(model, usable_device(device))
+    system.require_task(action, *tasks)
+    return system
+
+
+def _features(system: System, path: str) -> Batch:
+    return system.features([Excerpt(read_audio(path, system.sample_rate))])
+
+
+def _clip_features(system: System, clips: Sequence[Clip]) -> Batch:
+    """The features of clips from one recording."""
+    rate = system.sample_rate
+    if not system.front_end.in_context:
+        return system.features([Excerpt(read_clip(clip, rate)) for clip in clips])
+    samples = read_recording(clips[0], rate)
+    return system.features(
+        [Excerpt(samples, c.start, clip_end(c, len(samples) / rate)) for c in clips]
+    )
+
+
+def _each_file(
+    system: System, files: list[str], as_json: bool, measure: Callable[[Batch, str], dict[str, Any]]
+) -> int:
+    """Print a line for each file. Bad files are reported, and the rest are still done."""
+    status, _ = 0, system.sample_rate
+    for path in files:
+        try:
+            record = {"path": path} | measure(_features(system, path), path)
+        except InputError as error:
+            print(f"smp-speechbrain: {error}", file=sys.stderr)
+            status = 1
+            continue
+        fields = (
+            _plain(v) if k in ("path", "label") else f"{k}={_plain(v)}" for k, v in record.items()
+        )
+        print(json.dumps(record) if as_json else "\t".join(fields), flush=True)
+    return status
+
+
+def _plain(value: Any) -> str:
+    """A value for the terminal, with control characters and undecodable bytes spelt out."""
+    text = f"{value:.3f}" if isinstance(value, float) else str(value)
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+
+
+def _plot_inspection(
+    system: System, path: str, frame_scores: np.ndarray, spans: list, plot: str
+) -> None:
+    from smp_speechbrain.experiments.plots import plot_inspection  # matplotlib is slow to import
+    from smp_speechbrain.lobes.frames import SpeechFrames
+
+    rate, step = system.sample_rate, system.front_end.frame_seconds
+    spectra = SpeechFrames(LogMel, rate, 64, hop_length=1000 * step)(
+        [Excerpt(read_audio(path, rate))]
+    )
+    times, threshold = step * np.arange(len(frame_scores)), system.calibration.disorder.item()
+    figure = plot_inspection(
+        times, frame_scores, spans, threshold, spectra.frames.numpy(), Path(path).name
+    )
+    with atomic.replacing(plot) as scratch:
+        figure.savefig(scratch, format="png", dpi=120)

@@ -1,0 +1,195 @@
+"""Training a speaker system: atoms, universal model, speakers and calibration."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from smp_speechbrain.dataio import noise
+from smp_speechbrain.dataio.cache import Dataset
+from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.experiments.settings import Recipe
+from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
+from smp_speechbrain.inference.calibration import equal_error_threshold, split_trials
+from smp_speechbrain.inference.system import System, frame_counts
+from smp_speechbrain.malcom.speakers import MalcomSpeakers
+from smp_speechbrain.mixture.adaptation import SpeakerModels
+from smp_speechbrain.mixture.batch import Batch
+
+HELD_OUT_EVERY = 6  # recordings of each speaker
+HELD_OUT_FROM = 0.8  # of the last recording, for a speaker with fewer than three
+CALIBRATION_CLIPS = 600
+PIECE_SECONDS = 1.0
+
+
+class Enrolled(NamedTuple):
+    """A system, with the keys of its transform and universal model, and its training time."""
+
+    system: System
+    transform: Trained
+    universal: str
+    seconds: float
+
+
+class Enrolment:
+    """Trains on `clips`, heard through `channel`. Without `valid` clips, some are held out.
+
+    The held-out speech sets the calibration and thresholds. It stays out of the atoms and the
+    universal model, and joins the speakers' models afterwards.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        recipe: Recipe,
+        clips: Sequence[Clip],
+        valid: Sequence[Clip] = (),
+        channel: Sequence[Degradation] = (),
+    ) -> None:
+        self.workspace, self.recipe, self.clips, self.channel = workspace, recipe, clips, channel
+        self.labels = sorted({clip.label for clip in clips})
+        self.valid = [clip for clip in valid if clip.label in self.labels]
+        self.classes = self.classes_of(clips)
+
+    def classes_of(self, clips: Sequence[Clip]) -> Tensor:
+        """Each clip's speaker, or −1 for a stranger."""
+        place = {label: i for i, label in enumerate(self.labels)}
+        return torch.tensor([place.get(clip.label, -1) for clip in clips])
+
+    def from_scratch(self) -> Enrolled:
+        """Train everything."""
+        if len(self.labels) < 2:
+            raise InputError("Training needs at least two speakers, or a --background model.")
+        workspace, recipe, system = self.workspace, self.recipe, self.recipe.new_system()
+        system.to(workspace.device).labels = self.labels
+        clean, data = self._features(system)
+        held_from = torch.ones(len(self.clips)) if self.valid else _held_from(self.clips)
+        seen = _portion(data, held_from, held=False)
+        transform = workspace.train_transform(system, seen, recipe)
+        seen, model = workspace.transformed(system, seen, transform), system.model
+        stages = [transform, Trained("", 0.0)]
+        if isinstance(model, SpeakerModels):
+            if not isinstance(model, MalcomSpeakers) or not model.malcom.trains_mixture:
+                stages.append(workspace.train(model.mixture, seen, recipe))
+            if isinstance(model, MalcomSpeakers):
+                stages.append(
+                    workspace.train(model.malcom, seen, recipe, stages[-1].key, "map_epochs")
+                )
+        universal = stages[-1].key
+        stages.append(workspace.train(model, seen, recipe, universal))
+        if self.valid:
+            classes = self.classes_of(self.valid)
+            held = workspace.features(system.front_end, self.valid, *self.channel).labelled(
+                _thinned(classes)
+            )
+        else:
+            classes = _thinned(self.classes.where(held_from < 1, -1))
+            held = _portion(clean.labelled(classes), held_from, held=True)
+        self._calibrate(system, workspace.transformed(system, held, transform), seen, universal)
+        enrolled = Enrolled(system, transform, universal, sum(stage.seconds for stage in stages))
+        return enrolled if self.valid else self._enrol(enrolled, data)
+
+    def on(self, background: Enrolled) -> Enrolled:
+        """Enrol the speakers on another system's atoms, universal model and thresholds."""
+        system = deepcopy(background.system).to(self.workspace.device)
+        system.speaker_models()
+        system.labels, system.edited = self.labels, False
+        return self._enrol(background._replace(system=system), self._features(system)[1])
+
+    def _enrol(self, enrolled: Enrolled, data: Dataset) -> Enrolled:
+        data = self.workspace.transformed(enrolled.system, data, enrolled.transform)
+        trained = self.workspace.train(enrolled.system.model, data, self.recipe, enrolled.universal)
+        return enrolled._replace(seconds=enrolled.seconds + trained.seconds)
+
+    def _features(self, system: System) -> tuple[Dataset, Dataset]:
+        """The clean features, and all that training uses."""
+        workspace, seed = self.workspace, self.workspace.settings["seed"]
+        clean = data = workspace.features(system.front_end, self.clips, *self.channel)
+        if workspace.settings["augment"] and workspace.corpus.sample_rate:
+
+            def degrade(samples: np.ndarray, rate: int, name: str) -> np.ndarray:
+                return noise.other_room(samples, rate, noise.generator_for(name, seed))
+
+            room = Degradation(("other_room", seed), degrade)
+            data = clean + workspace.features(system.front_end, self.clips, *self.channel, room)
+        return clean, data.labelled(self.classes)
+
+    def _calibrate(self, system: System, held: Dataset, seen: Dataset, universal: str) -> None:
+        size = round(PIECE_SECONDS / system.front_end.frame_seconds)
+        held = held.mapped(lambda batch, _: _with_pieces(batch, size), size)
+
+        def score(scorer: System | SpeakerModels) -> tuple[Tensor, Tensor, Tensor]:
+            values, _ = self.workspace.score(
+                lambda batch: {
+                    "scores": scorer.class_scores(batch),
+                    "frames": frame_counts(batch),
+                    "labels": batch.classes,
+                },
+                held,
+            )
+            scores, frames, labels = (value.to(self.workspace.device) for value in values.values())
+            return scores, frames, labels
+
+        scores, frames, labels = score(system)
+        system.calibration.fit(scores, frames, labels)
+        system.calibration.fit_thresholds(scores / frames[:, None], labels)
+        if isinstance(system.model, SpeakerModels):  # pairs compare with a single recording
+            first = torch.full_like(self.classes, -1)
+            places = np.unique(self.classes.numpy(), return_index=True)[1]
+            first[places] = self.classes[places]
+            single = system.model.blank()
+            self.workspace.train(single, seen.labelled(first), self.recipe, universal)
+            scores, frames, labels = score(single)
+            targets, others = split_trials(scores / frames[:, None], labels)
+            system.calibration.pair.fill_(equal_error_threshold(targets, others.flatten()))
+
+
+def _held_from(clips: Sequence[Clip]) -> Tensor:
+    """The share of each clip's speech that comes before its held-out part."""
+    by_speaker = defaultdict(list)
+    for i, clip in enumerate(clips):
+        by_speaker[clip.label].append(i)
+    shares = torch.ones(len(clips))
+    for own in by_speaker.values():
+        shares[own[::-HELD_OUT_EVERY]] = 0.0 if len(own) >= 3 else HELD_OUT_FROM
+    return shares
+
+
+def _thinned(classes: Tensor) -> Tensor:
+    """At most `CALIBRATION_CLIPS` of the clips that have a class, evenly spread."""
+    used = (classes >= 0).nonzero()[:, 0]
+    kept = used[:: -(-len(used) // CALIBRATION_CLIPS)]
+    return torch.full_like(classes, -1).index_copy(0, kept, classes[kept])
+
+
+def _portion(data: Dataset, held_from: Tensor, held: bool) -> Dataset:
+    """The data with weight only on its held-out frames, or only on the others."""
+
+    def weigh(batch: Batch, index: Tensor) -> Batch:
+        weights = batch.frame_weights
+        running = weights.cumsum(0) - weights
+        before = running - running[batch.starts][batch.sequence]
+        start = (held_from.to(index.device)[index] * batch.sum(weights)).ceil()
+        return replace(batch, weights=weights * ((before >= start[batch.sequence]) == held))
+
+    return data.mapped(weigh, (held, held_from.tolist()))
+
+
+def _with_pieces(batch: Batch, size: int) -> Batch:
+    """The sequences that hold speech, and their pieces of `size` frames that are mostly speech."""
+    starts = (batch.time % size == 0).nonzero()[:, 0]
+    n_frames = starts.diff(append=starts.new_tensor([len(batch.frames)]))
+    pieces = replace(batch, n_frames=n_frames, labels=batch.classes[batch.sequence[starts]])
+    enough = ((batch, 1), (pieces, size / 2))
+    return Batch.cat(
+        [
+            part.select((part.sum(part.frame_weights) >= least).nonzero()[:, 0])
+            for part, least in enough
+        ]
+    )

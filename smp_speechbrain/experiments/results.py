@@ -1,0 +1,157 @@
+"""What an experiment found, and the files that say so."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from smp_speechbrain.dataio import atomic
+from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.experiments import metrics, plots
+from smp_speechbrain.experiments.report import write_report
+from smp_speechbrain.experiments.settings import REFINED, Recipe
+from smp_speechbrain.experiments.tables import write_csv
+from smp_speechbrain.experiments.workspace import Workspace
+
+SYNTHETIC = "The speech is synthetic. These figures show that the code runs, and say nothing about accuracy."
+
+
+@dataclass
+class Results:
+    """The `rows` of results.json, each test clip's `decisions`, and the report's other content."""
+
+    workspace: Workspace
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    decisions: dict[tuple[str, str], dict[Clip, str]] = field(default_factory=dict)
+    figures: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    tables: dict[str, list[dict]] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(
+        self,
+        system: str,
+        condition: str,
+        metric: str,
+        estimate: Any,
+        split: str = "test",
+        **more: Any,
+    ) -> None:
+        """A row, from an `Estimate`."""
+        row = {"system": system, "condition": condition, "split": split, "metric": metric}
+        times = {"train_seconds": 0.0, "score_seconds": 0.0}
+        ci95 = None if estimate.ci95 is None else [float(end) for end in estimate.ci95]
+        measured = {"value": float(estimate.value), "ci95": ci95, "n": int(estimate.n)}
+        self.rows.append(
+            row | measured | times | more | {"synthetic": self.workspace.corpus.synthetic}
+        )
+
+    def add_rate(
+        self,
+        system: str,
+        condition: str,
+        metric: str,
+        values: Any,
+        clips: Sequence[Clip],
+        **more: Any,
+    ) -> None:
+        """A row for the mean of one value for each clip."""
+        estimate = metrics.mean_estimate(
+            np.asarray(values, float), [clip.speaker for clip in clips]
+        )
+        self.add(system, condition, metric, estimate, **more)
+
+    def add_decisions(
+        self,
+        system: str,
+        condition: str,
+        clips: Sequence[Clip],
+        chosen: Sequence[str],
+        split: str = "test",
+        **more: Any,
+    ) -> None:
+        """The accuracy rows for the label chosen for each clip."""
+        correct = [clip.label == label for clip, label in zip(clips, chosen, strict=True)]
+        self.add_rate(system, condition, "accuracy", correct, clips, split=split, **more)
+        if split == "test":
+            self.decisions[system, condition] = dict(zip(clips, chosen, strict=True))
+            labels, speakers = [c.label for c in clips], [c.speaker for c in clips]
+            balanced = metrics.balanced_accuracy(correct, labels, speakers)
+            self.add(system, condition, "balanced_accuracy", balanced, **more)
+
+    def add_confusion(self, system: str, labels: list[str]) -> None:
+        """The figure of a system's clean decisions."""
+        if decisions := self.decisions.get((system, "clean")):
+            place = {label: i for i, label in enumerate(labels)}
+            truth, chosen = (
+                [place[c.label] for c in decisions],
+                [place[d] for d in decisions.values()],
+            )
+            matrix = metrics.confusion(truth, chosen, len(labels))
+            self.figures[f"Confusions of {system}"] = lambda: plots.plot_confusion(matrix, labels)
+
+    def add_curve(self, system: str, model: Any) -> None:
+        """A model's objective by epoch, if it took more than one."""
+        if len(model.history) > 1:
+            self.curves[system] = model.history.tolist()
+
+    def comparisons(self, recipes: Sequence[Recipe]) -> list[dict[str, Any]]:
+        """Paired tests of each system against the `baselines` in its YAML that also ran."""
+        found = []
+        for recipe in recipes:
+            baselines = list(recipe.hparams.get("baselines", []))
+            if recipe.name.endswith(REFINED):
+                baselines = [
+                    recipe.name.removesuffix(REFINED),
+                    *(name + REFINED for name in baselines),
+                ]
+            for baseline in baselines:
+                for (system, condition), own in self.decisions.items():
+                    other = self.decisions.get((baseline, condition))
+                    if system == recipe.name and other:
+                        pair = ([clip.label == side[clip] for clip in own] for side in (own, other))
+                        test = metrics.paired_difference(*pair, [clip.speaker for clip in own])  # type: ignore[call-arg]
+                        names = {"system": system, "baseline": baseline, "condition": condition}
+                        found.append(
+                            names
+                            | {"difference": test.value, "ci95": test.ci95, "p_value": test.p_value}
+                        )
+        return found
+
+    def write(self, recipes: Sequence[Recipe]) -> list[dict[str, Any]]:
+        """Write report.html, decisions.csv, comparisons.json and, last, results.json."""
+        workspace, corpus = self.workspace, self.workspace.corpus
+        if not workspace.is_first:
+            return []
+        if self.curves:
+            self.figures["Training objective, in nats a frame"] = lambda: (
+                plots.plot_training_curves(self.curves)
+            )
+        comparisons = self.comparisons(recipes)
+        notes = [SYNTHETIC] * corpus.synthetic + [corpus.credit, *corpus.notes, *self.notes]
+        title = f"{workspace.settings.task.capitalize()}: {corpus.name}"
+        figures = {caption: draw() for caption, draw in self.figures.items()}
+        write_report(
+            workspace.folder / "report.html",
+            title,
+            self.rows,
+            comparisons,
+            figures,
+            list(filter(None, notes)),
+            self.tables,
+        )
+        if self.decisions:
+            clips = dict.fromkeys(clip for own in self.decisions.values() for clip in own)
+            header = ["id", "speaker", "label", *map(" ".join, self.decisions)]
+            lines = (
+                [c.id, c.speaker, c.label, *(own.get(c, "") for own in self.decisions.values())]
+                for c in clips
+            )
+            write_csv(workspace.folder / "decisions.csv", header, lines)
+        for name, content in (("comparisons", comparisons), ("results", self.rows)):
+            atomic.write_text(
+                workspace.folder / f"{name}.json", json.dumps(content, indent=1) + "\n"
+            )
+        return self.rows

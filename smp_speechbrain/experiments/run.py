@@ -1,0 +1,94 @@
+"""Running an experiment from Python, as the command line does."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from smp_speechbrain.brains.distributed import from_first
+from smp_speechbrain.dataio import corpora
+from smp_speechbrain.dataio.clips import Corpus
+from smp_speechbrain.dataio.synthetic import write_corpus
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.experiments import anomalies, atoms, classification, speakers, units
+from smp_speechbrain.experiments.results import SYNTHETIC
+from smp_speechbrain.experiments.settings import Settings
+from smp_speechbrain.experiments.tables import format_results
+from smp_speechbrain.experiments.workspace import join_processes, open_workspace
+from smp_speechbrain.mixture.module import require_choice
+
+EXPERIMENTS = {
+    "vowels": classification.run,
+    "words": classification.run,
+    "speakers": speakers.run,
+    "anomalies": anomalies.run,
+    "units": units.run,
+}
+DEMO = {
+    "vowels": {"systems": "mfcc_gmm,mfcc_best,smp_paper,smp,pca,lda,mfcc_segment,smp_segment"},
+    "speakers": {},
+}
+
+
+def run_experiment(
+    task: str, data_folder: str | Path, output_folder: str | Path, **options: Any
+) -> str:
+    """Run `vowels`, `speakers`, `words`, `anomalies`, `units` or `atoms`, and return its summary.
+
+    `options` are the command's, without the dashes.
+
+    >>> corpus, folder = getfixture("synthetic_corpus"), getfixture("tmp_path")
+    >>> summary = run_experiment("vowels", corpus, folder, systems="smp", snrs="clean", noprogressbar=True)
+    >>> "| smp " in summary, (folder / "report.html").exists()
+    (True, True)
+    """
+    require_choice("The task", task, (*EXPERIMENTS, "atoms"))
+    settings = Settings(task, options | {"data_folder": str(data_folder)})
+    run_opts = join_processes(settings)
+    corpus = from_first(lambda: read_corpus(settings))
+    recipes = settings.recipes(corpus)
+    with open_workspace(Path(output_folder), corpus, settings, run_opts) as workspace:
+        for note in corpus.notes if workspace.is_first else ():
+            print(f"Note: {note}", file=sys.stderr)
+        if task == "atoms":
+            return atoms.run(workspace, recipes)
+        rows = EXPERIMENTS[task](workspace, recipes).write(recipes)
+    if not rows:
+        return ""
+    lines = [f"# {task}: {corpus.name}", format_results(rows), *[SYNTHETIC] * corpus.synthetic]
+    return "\n\n".join([*lines, f"Report: {workspace.folder / 'report.html'}"])
+
+
+def run_demo(output_folder: str | Path, **options: Any) -> str:
+    """Write a synthetic corpus, and run `vowels` and `speakers` on it with the options they know."""
+    folder = Path(output_folder)
+    shares: dict[str, dict[str, Any]] = {task: dict(preset) for task, preset in DEMO.items()}
+    for key, value in options.items():
+        complaints = []
+        for task, own in shares.items():
+            try:
+                Settings(task, DEMO[task] | {key: value})
+                own[key] = value
+            except InputError as complaint:
+                complaints.append(complaint)
+        if len(complaints) == len(shares):
+            raise complaints[0]
+    settings = Settings("speakers", shares["speakers"])
+    join_processes(settings)
+    corpus = from_first(lambda: write_corpus(folder / "corpus", seed=settings["seed"]))
+    summaries = (run_experiment(task, corpus, folder / task, **own) for task, own in shares.items())
+    return "\n\n".join(filter(None, summaries))
+
+
+def read_corpus(settings: Settings) -> Corpus:
+    """The checked corpus of an experiment."""
+    folder, pipes = settings["data_folder"], settings["allow_pipes"]
+    if settings.task == "vowels":
+        labels, tier, pattern = (
+            settings[key] or None for key in ("labels", "tier", "speaker_pattern")
+        )
+        return corpora.vowel_corpus(folder, labels, tier, pattern, pipes)
+    if settings.task == "speakers":
+        return corpora.speaker_corpus(folder, settings["protocol"], pipes)
+    if settings.task == "words":
+        return corpora.word_corpus(folder, pipes)
+    return corpora.recordings(folder, pipes)

@@ -1,0 +1,207 @@
+"""An experiment's options and systems, from the YAML files and the command line."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hyperpyyaml import load_hyperpyyaml
+
+from smp_speechbrain.dataio.clips import Corpus
+from smp_speechbrain.dataio.files import check_text_size
+from smp_speechbrain.dataio.kaldi import read_features
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference.storage import describe
+from smp_speechbrain.inference.system import System
+from smp_speechbrain.lobes.frames import StoredFeatures
+
+RUN_OPTIONS = {
+    "device": "cpu",
+    "distributed_backend": "",
+    "noprogressbar": False,
+    "precision": "fp32",
+    "eval_precision": "fp32",
+}
+"""The SpeechBrain run options that apply, with their defaults here."""
+
+REFINED = "_mmi"
+DEFAULT_SAMPLE_RATE = 16000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A system's name and its loaded YAML."""
+
+    name: str
+    task: str
+    hparams: dict[str, Any]
+
+    def new_system(self) -> System:
+        """An untrained copy."""
+        parts = [self.hparams.get(key) for key in ("front_end", "transform", "model")]
+        return System(self.task, *deepcopy(parts))
+
+
+class Settings:
+    """`options` are those of the task's experiment.yaml; the other arguments go to its systems.
+
+    `--key` sets a key in every system that has it, and `--system.key` in one. Values are text or
+    plain scalars, and never pass through a YAML loader that could run them.
+    """
+
+    def __init__(self, task: str, arguments: Mapping[str, Any]) -> None:
+        self.task = task
+        paths = _shipped("common", "experiment"), _shipped(task, "experiment")
+        defaults = yaml.safe_load("\n".join(path.read_text(encoding="utf-8") for path in paths))
+        self.options, self.run_opts = (
+            {
+                key: _typed(key, arguments[key], value) if key in arguments else value
+                for key, value in table.items()
+            }
+            for table in (defaults, RUN_OPTIONS)
+        )
+        self.texts = {
+            name: text for entry in self.listed("systems") for name, text in [self._read(entry)]
+        }
+        if not self.texts:
+            raise InputError(
+                f"--systems is empty. Choose among: {', '.join(self.shipped_systems())}."
+            )
+        keys = {name: _top_level_keys(name, text) for name, text in self.texts.items()}
+        self.overrides: dict[str, dict[str, Any]] = {name: {} for name in keys}
+        for argument in sorted(arguments.keys() - defaults.keys() - RUN_OPTIONS.keys(), key=len):
+            system, _, key = argument.rpartition(".")
+            takers = [name for name in keys if key in keys[name] and system in ("", name)]
+            if not takers:
+                own = [f"{name}.{key}" for name in keys for key in keys[name]] if system else []
+                known = [
+                    *defaults,
+                    *RUN_OPTIONS,
+                    *own,
+                    *(key for name in keys for key in keys[name]),
+                ]
+                raise InputError(f"Unknown option --{argument}. {_suggest(argument, known, '--')}")
+            for name in takers:
+                self.overrides[name][key] = _scalar(argument, arguments[argument])
+        for name in keys:
+            if "seed" in keys[name]:
+                self.overrides[name].setdefault("seed", self["seed"])
+
+    def __getitem__(self, key: str) -> Any:
+        return self.options[key]
+
+    def listed(self, key: str) -> list[str]:
+        """An option that is a list with commas, without repeats."""
+        items = (item.strip() for item in str(self.options[key]).split(","))
+        return list(dict.fromkeys(filter(None, items)))
+
+    def shipped_systems(self) -> list[str]:
+        """The names of the task's own YAML files."""
+        names = (path.stem for path in _shipped(self.task, "experiment").parent.glob("*.yaml"))
+        return sorted(name for name in names if name != "experiment")
+
+    def recipes(self, corpus: Corpus) -> list[Recipe]:
+        """Load each system for this corpus. Unless told, it works at the lowest rate, up to 16 kHz."""
+        rate = self["sample_rate"] or min(corpus.sample_rate, DEFAULT_SAMPLE_RATE)
+        if rate > corpus.sample_rate > 0:
+            raise InputError(
+                f"--sample_rate is {rate} Hz, but some recordings have only {corpus.sample_rate} Hz. "
+                "Lower it, or leave it out."
+            )
+        return [self._load(name, corpus, rate or DEFAULT_SAMPLE_RATE) for name in self.texts]
+
+    def _load(self, name: str, corpus: Corpus, rate: int) -> Recipe:
+        overrides = self.overrides[name] | {"sample_rate": rate}
+        try:
+            hparams = load_hyperpyyaml(self.texts[name], overrides, overrides_must_match=False)
+            if corpus.sample_rate == 0 and self.task != "atoms":
+                hparams |= _for_stored_features(hparams, corpus)
+            recipe = Recipe(name, self.task, hparams)
+            if self.task == "atoms":
+                return recipe
+            if not {"front_end", "model"} <= hparams.keys():
+                raise InputError(
+                    "it needs a front_end and a model. Start from a shipped YAML file."
+                )
+            describe(recipe.new_system())  # so that nothing trains that cannot be saved
+        except Exception as error:  # the YAML is the user's, and may construct anything
+            raise InputError(f"System {name}: {error}") from None
+        return recipe
+
+    def _read(self, entry: str) -> tuple[str, str]:
+        """A system's name and YAML text, from its name or the path of a file."""
+        if entry.endswith((".yaml", ".yml")):
+            check_text_size(entry)
+            return Path(entry).stem, Path(entry).read_text(encoding="utf-8-sig", errors="replace")
+        base, known = entry.removesuffix(REFINED), self.shipped_systems()
+        if base not in known or (base != entry and self.task not in ("vowels", "words")):
+            raise InputError(
+                f"Unknown system {entry!r}. Choose among {', '.join(known)}, or give a YAML file."
+            )
+        paths = [_shipped(self.task, base), *([_shipped("common", "mmi")] * (base != entry))]
+        return entry, "\n".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def _shipped(folder: str, name: str) -> Path:
+    return Path(str(files("smp_speechbrain.hparams")), folder, f"{name}.yaml")
+
+
+def _for_stored_features(hparams: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
+    """The parts to replace when features come from a feats.scp."""
+    if hparams["front_end"].in_context:
+        raise InputError("it needs audio, but the corpus has only a feats.scp. Give a wav.scp.")
+    parts: dict[str, Any] = {"front_end": StoredFeatures()}
+    transform = hparams.get("transform")
+    if hasattr(transform, "n_bands"):
+        settings, n_bands = transform.settings(), read_features(corpus.splits[0].train[0]).shape[1]
+        sizes = {"n_bands": n_bands, "n_atoms": min(settings["n_atoms"], max(1, 3 * n_bands // 4))}
+        parts["transform"] = type(transform)(**settings | sizes)
+    return parts
+
+
+def _top_level_keys(name: str, text: str) -> list[str]:
+    try:
+        node = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"System {name}: its YAML cannot be read. {error}") from None
+    if not isinstance(node, yaml.MappingNode):
+        raise InputError(f"System {name}: its YAML has no keys. Start from a shipped file.")
+    return [key.value for key, value in node.value if value.tag.startswith("tag:yaml.org")]
+
+
+def _typed(key: str, value: Any, default: Any) -> Any:
+    """A command-line value as the type of its default."""
+    if isinstance(default, str):
+        return str(value)
+    value = _scalar(key, value)
+    kinds = (int, float) if isinstance(default, float) else (type(default),)
+    if type(value) not in kinds or value < 0:
+        kind = {bool: "true or false", int: "a whole number"}.get(type(default), "a number")
+        raise InputError(f"--{key} must be {kind}, and not negative, but it is {value!r}.")
+    return value
+
+
+def _scalar(key: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"[\w.+-]+", value):
+        raise InputError(
+            f"--{key} takes a number or a plain word, not {value!r}. Edit the YAML for more."
+        )
+    for kind in (int, float):
+        try:
+            return kind(value)
+        except ValueError:
+            pass
+    return {"true": True, "false": False, "null": None, "none": None}.get(value.lower(), value)
+
+
+def _suggest(word: str, known: Iterable[str], prefix: str) -> str:
+    names = sorted(set(known))
+    close = difflib.get_close_matches(word, names, 1)
+    return f"Did you mean {prefix}{close[0]}?" if close else f"Choose among: {', '.join(names)}."

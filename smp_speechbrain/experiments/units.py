@@ -1,0 +1,83 @@
+"""The `units` experiment: how few tokens a tokenizer needs, and how much of the phones they keep."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from smp_speechbrain.dataio.audio import recording_info
+from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.timit import read_phn
+from smp_speechbrain.experiments import metrics
+from smp_speechbrain.experiments.anomalies import unseen_speaker_split
+from smp_speechbrain.experiments.results import Results
+from smp_speechbrain.experiments.settings import Recipe
+from smp_speechbrain.experiments.workspace import Workspace
+from smp_speechbrain.inference.system import System
+from smp_speechbrain.lobes.malcom import collapse_runs
+from smp_speechbrain.mixture.batch import Batch
+
+
+def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
+    """Train each tokenizer, and measure it on unseen speakers."""
+    results, (train, test) = Results(workspace), unseen_speaker_split(workspace)
+    durations = np.array([workspace.seconds(clip) for clip in test])
+    for recipe in workspace.progress(recipes, "units"):
+        system = recipe.new_system().to(workspace.device)
+        tokenizer, data = system.model, workspace.features(system.front_end, train)
+        trained = workspace.train(tokenizer.model, data, recipe)
+        tokenizer.pieces.fit(
+            _collapsed(workspace.score(partial(_frame_units, system), data).values)
+        )
+        workspace.save(system, recipe.name)
+        results.add_curve(recipe.name, tokenizer.model)
+
+        data = workspace.features(system.front_end, test)
+        values, seconds = workspace.score(partial(_frame_units, system), data)
+        times, units = (
+            {"train_seconds": trained.seconds, "score_seconds": seconds},
+            _collapsed(values),
+        )
+        for condition, tokens in (("units", units), ("pieces", tokenizer.pieces.encode(units))):
+            rates = np.array([len(own) for own in tokens]) / durations
+            results.add_rate(recipe.name, condition, "tokens_per_second", rates, test, **times)
+        phones = _frame_phones(test, values["n_frames"].tolist(), system.front_end.frame_seconds)
+        if len(set(phones) - {""}) > 1:
+            labelled = phones != ""
+            value = metrics.phone_normalised_mutual_information(
+                values["units"].numpy()[labelled], phones[labelled]
+            )
+            results.add(
+                recipe.name,
+                "units",
+                "pnmi",
+                metrics.Estimate(value, None, int(labelled.sum())),
+                **times,
+            )
+    return results
+
+
+def _frame_units(system: System, batch: Batch) -> dict[str, Tensor]:
+    return {"units": system.model.model.frame_units(batch), "n_frames": batch.n_frames}
+
+
+def _collapsed(values: dict[str, Tensor]) -> list[list[int]]:
+    return collapse_runs(values["units"], values["n_frames"])
+
+
+def _frame_phones(
+    clips: Sequence[Clip], n_frames: Sequence[int], frame_seconds: float
+) -> np.ndarray:
+    """Each frame's phone from the .phn file beside its recording, or "" without one."""
+    phones = []
+    for clip, count in zip(clips, n_frames, strict=True):
+        own = np.full(count, "", object)
+        paths = (Path(clip.source).with_suffix(suffix) for suffix in (".phn", ".PHN"))
+        if path := next(filter(Path.is_file, paths), None):
+            samples = (clip.start + frame_seconds * np.arange(count)) * recording_info(clip).rate
+            for start, end, phone in read_phn(path):
+                own[(samples >= start) & ((samples < end) | (end == -1))] = phone
+        phones.append(own)
+    return np.concatenate(phones).astype(str)
