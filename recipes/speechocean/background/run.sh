@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# A background model. See README.md, or --help.
+# shellcheck source-path=SCRIPTDIR
+. "$(dirname -- "$0")/path.sh" || exit
+. "$SMP_ROOT/recipes/utils/stages.sh"
+run_recipe speakers speechocean125 --systems smp_malcomx --augment true "$@"
