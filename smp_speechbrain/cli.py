@@ -171,6 +171,6 @@ def _option_help(task: str) -> str:
     )
     return (
         f"More options, as --key value:\n\n{text}\n"
-        "Also --device, --noprogressbar, --distributed_backend, and any key of a system's YAML, as\n"
-        f"--key value or --system.key value. Those files are in {hparams / task}"
+        "Also --device, --noprogressbar, --distributed_backend, and any key of a system's YAML,\n"
+        f"as --key value or --system.key value. Those files are in {hparams / task}"
     )

@@ -34,6 +34,5 @@ def run_prepare(task: str, data: str, out: str, protocol: str, allow_pipes: bool
             if clips:
                 folder = Path(out, f"fold{fold}" if len(corpus.splits) > 1 else "", side)
                 kaldi.write_data_dir(folder, clips)
-                print(
-                    f"{folder}: {len(clips):,} clips of {len({c.speaker for c in clips}):,} speakers"
-                )
+                speakers = {clip.speaker for clip in clips}
+                print(f"{folder}: {len(clips):,} clips of {len(speakers):,} speakers")

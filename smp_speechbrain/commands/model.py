@@ -3,6 +3,7 @@
 import json
 import sys
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -109,7 +110,7 @@ def run_list(model: str, as_json: bool) -> None:
 def run_classify(
     model: str, textgrids: list[str], csv: str, tier: str | None, labels: str | None, device: str
 ) -> int:
-    """Write each token's posteriors. A bad TextGrid or recording is reported, and the rest are done."""
+    """Write each token's posteriors. Bad files are reported, and the rest are done."""
     system = _load(model, device, "classify vowels", "vowels", "words")
     findings, tokens, done, posteriors = Findings("The list of TextGrids"), [], [], []
     for path in textgrids:
@@ -211,5 +212,6 @@ def _plot_inspection(
     figure = plot_inspection(
         times, frame_scores, spans, threshold, spectra.frames.numpy(), Path(path).name
     )
-    with atomic.replacing(plot) as scratch:
+    with atomic.replacing(plot) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # in the file's name
         figure.savefig(scratch, format="png", dpi=120)

@@ -36,6 +36,11 @@ class Findings:
 
     def raise_problems(self) -> None:
         """Raise one InputError that lists the problems, if there are any."""
+        if summary := self.summary():
+            raise InputError(summary)
+
+    def summary(self) -> str:
+        """The problems, one a line."""
         count = sum(map(len, self.problems.values()))
         lines = []
         for topic, messages in self.problems.items():
@@ -44,8 +49,7 @@ class Findings:
                 lines.append(f"... and {len(messages) - MAX_LISTED:,} more with {topic}.")
         if count > 1:
             lines.insert(0, f"{self.folder} has {count:,} problems:")
-        if lines:
-            raise InputError("\n  ".join(lines))
+        return "\n  ".join(lines)
 
 
 def listing(names: Sequence[str], most: int = 80) -> str:

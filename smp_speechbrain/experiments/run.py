@@ -10,10 +10,11 @@ from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import anomalies, atoms, classification, speakers, units
+from smp_speechbrain.experiments.processes import join_processes
 from smp_speechbrain.experiments.results import SYNTHETIC
 from smp_speechbrain.experiments.settings import Settings
 from smp_speechbrain.experiments.tables import format_results
-from smp_speechbrain.experiments.workspace import join_processes, open_workspace
+from smp_speechbrain.experiments.workspace import open_workspace
 from smp_speechbrain.mixture.module import require_choice
 
 EXPERIMENTS = {
@@ -37,7 +38,7 @@ def run_experiment(
     `options` are the command's, without the dashes.
 
     >>> corpus, folder = getfixture("synthetic_corpus"), getfixture("tmp_path")
-    >>> summary = run_experiment("vowels", corpus, folder, systems="smp", snrs="clean", noprogressbar=True)
+    >>> summary = run_experiment("vowels", corpus, folder, systems="smp", snrs="clean")
     >>> "| smp " in summary, (folder / "report.html").exists()
     (True, True)
     """
@@ -59,7 +60,11 @@ def run_experiment(
 
 
 def run_demo(output_folder: str | Path, **options: Any) -> str:
-    """Write a synthetic corpus, and run `vowels` and `speakers` on it with the options they know."""
+    """Write a synthetic corpus, and run `vowels` and `speakers`, each with its own options."""
+    if "data_folder" in options:
+        raise InputError(
+            "`demo` makes its own corpus. Give --data_folder to `vowels` or `speakers`."
+        )
     folder = Path(output_folder)
     shares: dict[str, dict[str, Any]] = {task: dict(preset) for task, preset in DEMO.items()}
     for key, value in options.items():

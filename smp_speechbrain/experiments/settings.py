@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from hyperpyyaml import load_hyperpyyaml
 
+from smp_speechbrain.dataio.audio import MIN_SAMPLE_RATE
 from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.dataio.files import check_text_size
 from smp_speechbrain.dataio.kaldi import read_features
@@ -19,6 +20,7 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.storage import describe
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import StoredFeatures
+from smp_speechbrain.mixture.module import require_at_least
 
 RUN_OPTIONS = {
     "device": "cpu",
@@ -65,9 +67,11 @@ class Settings:
             }
             for table in (defaults, RUN_OPTIONS)
         )
-        self.texts = {
-            name: text for entry in self.listed("systems") for name, text in [self._read(entry)]
-        }
+        self.texts: dict[str, str] = {}
+        for name, text in map(self._read, self.listed("systems")):
+            if name in self.texts:
+                raise InputError(f"Two of --systems are called {name}. Rename your YAML file.")
+            self.texts[name] = text
         if not self.texts:
             raise InputError(
                 f"--systems is empty. Choose among: {', '.join(self.shipped_systems())}."
@@ -106,11 +110,13 @@ class Settings:
         return sorted(name for name in names if name != "experiment")
 
     def recipes(self, corpus: Corpus) -> list[Recipe]:
-        """Load each system for this corpus. Unless told, it works at the lowest rate, up to 16 kHz."""
+        """Load each system for this corpus: by default at its lowest rate, up to 16 kHz."""
         rate = self["sample_rate"] or min(corpus.sample_rate, DEFAULT_SAMPLE_RATE)
+        if 0 < rate < MIN_SAMPLE_RATE:
+            raise InputError(f"--sample_rate is in Hz, and must be at least {MIN_SAMPLE_RATE}.")
         if rate > corpus.sample_rate > 0:
             raise InputError(
-                f"--sample_rate is {rate} Hz, but some recordings have only {corpus.sample_rate} Hz. "
+                f"--sample_rate is {rate} Hz, but some recordings have {corpus.sample_rate} Hz. "
                 "Lower it, or leave it out."
             )
         return [self._load(name, corpus, rate or DEFAULT_SAMPLE_RATE) for name in self.texts]
@@ -128,6 +134,10 @@ class Settings:
                 raise InputError(
                     "it needs a front_end and a model. Start from a shipped YAML file."
                 )
+            if "mmi_epochs" in hparams:
+                require_at_least(1, **{k: hparams[k] for k in ("mmi_epochs", "mmi_patience")})
+                rates = ("mmi_learning_rate", "mmi_weight_decay")
+                require_at_least(0.0, **{k: hparams[k] for k in rates if k in hparams})
             describe(recipe.new_system())  # so that nothing trains that cannot be saved
         except Exception as error:  # the YAML is the user's, and may construct anything
             raise InputError(f"System {name}: {error}") from None
@@ -135,7 +145,7 @@ class Settings:
 
     def _read(self, entry: str) -> tuple[str, str]:
         """A system's name and YAML text, from its name or the path of a file."""
-        if entry.endswith((".yaml", ".yml")):
+        if entry.lower().endswith((".yaml", ".yml")):
             check_text_size(entry)
             return Path(entry).stem, Path(entry).read_text(encoding="utf-8-sig", errors="replace")
         base, known = entry.removesuffix(REFINED), self.shipped_systems()
@@ -168,7 +178,9 @@ def _top_level_keys(name: str, text: str) -> list[str]:
     try:
         node = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError as error:
-        raise InputError(f"System {name}: its YAML cannot be read. {error}") from None
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(f"System {name}: its YAML cannot be read{where}: {cause}.") from None
     if not isinstance(node, yaml.MappingNode):
         raise InputError(f"System {name}: its YAML has no keys. Start from a shipped file.")
     return [key.value for key, value in node.value if value.tag.startswith("tag:yaml.org")]
@@ -180,9 +192,11 @@ def _typed(key: str, value: Any, default: Any) -> Any:
         return str(value)
     value = _scalar(key, value)
     kinds = (int, float) if isinstance(default, float) else (type(default),)
-    if type(value) not in kinds or value < 0:
-        kind = {bool: "true or false", int: "a whole number"}.get(type(default), "a number")
-        raise InputError(f"--{key} must be {kind}, and not negative, but it is {value!r}.")
+    if type(value) not in kinds or not 0 <= value < 2**32:
+        kind = {bool: "true or false", int: "a whole number from 0 to 2^32 - 1"}.get(
+            type(default), "a number from 0 up"
+        )
+        raise InputError(f"--{key} must be {kind}, not {value!r}.")
     return value
 
 

@@ -157,6 +157,9 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     if settings["background"]:
         recipes[:] = [_background(workspace)]
     trial_list = TrialList(workspace) if settings["trials"] else None
+    background = recipes[0].hparams.get("background")
+    first = background.system if background else recipes[0].new_system()
+    workspace.check_audio(first.front_end, split.train, split.valid, split.test)
     curves, steps = {}, workspace.progress(recipes, "speakers")
     for recipe in steps:
         steps.set_postfix_str(recipe.name)

@@ -56,8 +56,8 @@ class TrialList:
         unknown += [name for name in tests if name not in clips]
         if unknown:
             raise InputError(
-                f"{path}: names {listing(unknown, 5)}, which match no single clip or speaker of the "
-                "corpus. Use utterance ids, paths below the data folder, or trained speakers."
+                f"{path}: names {listing(unknown, 5)}, which match no single clip or speaker of "
+                "the corpus. Use utterance ids, paths below the data folder, or trained speakers."
             )
         trained = set(split.train)
         if leaked := [name for name in tests if clips[name] in trained]:

@@ -152,7 +152,7 @@ class Recognizer(Pretrained):
 
     def _features(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Batch:
         wavs = wavs.detach().float().cpu()
-        if wavs.dim() not in (1, 2):
+        if wavs.dim() not in (1, 2) or not wavs.numel():
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
         wavs = torch.atleast_2d(wavs)
         counts = frames_from_lengths(wav_lens, *wavs.shape, wavs.device).tolist()

@@ -17,6 +17,7 @@ import smp_speechbrain
 from smp_speechbrain.dataio import atomic, saved
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.system import System
+from smp_speechbrain.mixture.em import EMModel
 from smp_speechbrain.mixture.module import Configured
 
 MODEL_FILE = "model.ckpt"
@@ -76,8 +77,8 @@ def _name_of(kind: Any) -> str:
     except KeyError:
         pass
     raise InputError(
-        f"{name} cannot be part of a saved system. Use this package's modules, with LogMel, MFCC or "
-        "Fbank as features, or give other features as a Kaldi feats.scp."
+        f"{name} cannot be part of a saved system. Use this package's modules, with LogMel, MFCC "
+        "or Fbank as features, or give other features as a Kaldi feats.scp."
     )
 
 
@@ -106,15 +107,13 @@ def read_system(path: str | Path) -> System:
     try:
         system = build(content["system"])
         system.load_state_dict(content["state"])
-        system.labels, system.edited = (
-            [str(label) for label in content["labels"]],
-            content["edited"],
-        )
-    except (AttributeError, KeyError, RuntimeError, TypeError, InputError) as error:
-        raise InputError(
-            f"{path}: is damaged ({type(error).__name__}: {str(error).splitlines()[0]}). "
-            "Copy it again, or retrain."
-        ) from None
+        system.labels = [str(label) for label in content["labels"]]
+        system.edited = content["edited"]
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(f"{path}: is damaged ({cause}). Copy it again, or retrain.") from None
+    if any(isinstance(part, EMModel) and not part.initialized for part in system.children()):
+        raise InputError(f"{path}: is not fitted. Train it with an experiment, such as `speakers`.")
     return system.eval()
 
 

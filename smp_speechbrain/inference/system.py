@@ -94,9 +94,8 @@ class System(Configured):
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
         if self.task == "speakers" and not isinstance(self.model, SpeakerModels):
-            scores = scores - scores.mean(
-                1, keepdim=True
-            )  # the others stand in for a universal model
+            # The others stand in for a universal model.
+            scores = scores - scores.mean(1, keepdim=True)
         return scores + self.log_priors if len(self.log_priors) else scores
 
     def log_posteriors(self, batch: Batch) -> Tensor:
@@ -169,8 +168,10 @@ class System(Configured):
     def enroll(self, name: str, batch: Batch, replace_existing: bool = False) -> None:
         """Add a speaker from their sequences. Nothing is retrained."""
         speakers = self.speaker_models()
-        if not name.strip() or not name.isprintable():
-            raise InputError(f"{name!r} cannot be a name. Give printable text that is not blank.")
+        if name.strip() in ("", UNKNOWN) or not name.isprintable():
+            raise InputError(
+                f"{name!r} cannot be a name. Give printable text, neither blank nor {UNKNOWN!r}."
+            )
         new = self.adapted(replace(batch, labels=torch.zeros_like(batch.n_frames)))
         if _plain(name) in map(_plain, self.labels):
             if not replace_existing:

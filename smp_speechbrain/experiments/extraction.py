@@ -1,0 +1,178 @@
+"""A corpus's audio and features, extracted once and shared out among the processes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from smp_speechbrain.brains.distributed import Share, from_first, gather_in_order
+from smp_speechbrain.dataio import saved
+from smp_speechbrain.dataio.audio import read_clip, read_recording
+from smp_speechbrain.dataio.cache import Dataset, digest, fingerprint, read_shard, shard_ranges
+from smp_speechbrain.dataio.clips import Clip, Corpus, Split
+from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.dataio.kaldi import read_features
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.experiments.progress import progress
+from smp_speechbrain.inference import storage
+from smp_speechbrain.lobes.frames import Excerpt, FrontEnd
+from smp_speechbrain.mixture.batch import Batch
+
+SHARD_SECONDS = 200.0
+CONTEXT_SHARD_SECONDS = 1000.0  # tokens are a small part of their recordings
+HELD_AUDIO_BYTES = 2**29  # recordings that are read again for each noise level
+
+
+class Degradation(NamedTuple):
+    """`apply(samples, sample_rate, name)` changes audio, in a way that `key` identifies."""
+
+    key: Any
+    apply: Callable[[np.ndarray, int, str], np.ndarray]
+
+
+class UnreadableClips(InputError):
+    """Complaints about audio, which may be joined with others before they are reported."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__(Findings("The corpus", {"audio": self.problems}).summary())
+
+
+class Extractor:
+    """Reads a corpus's clips, and keeps their features in `shard_folder`."""
+
+    def __init__(self, shard_folder: Path, corpus: Corpus, device: str, quiet: bool) -> None:
+        self.shard_folder, self.corpus, self.device, self.quiet = (
+            shard_folder,
+            corpus,
+            device,
+            quiet,
+        )
+        self._fingerprints: dict[str, Any] = {}
+        self._audio: dict[tuple[str, int], np.ndarray] = {}
+        self._audio_bytes = 0
+
+    def seconds(self, clip: Clip) -> float:
+        """A clip's duration."""
+        return (clip.end or self.corpus.seconds[clip.source]) - clip.start
+
+    def identity(self, clips: Sequence[Clip]) -> list[Any]:
+        """Values that change when these clips' audio does."""
+        for clip in clips:
+            if clip.source not in self._fingerprints:
+                self._fingerprints[clip.source] = fingerprint(clip)
+        return [(c.id, self._fingerprints[c.source], c.start, c.end) for c in clips]
+
+    def recording(self, clip: Clip, sample_rate: int) -> np.ndarray:
+        """The whole recording that a clip comes from."""
+        samples = self._audio.get((clip.source, sample_rate))
+        if samples is None:
+            samples = read_recording(clip, sample_rate)
+            if self._audio_bytes + samples.nbytes <= HELD_AUDIO_BYTES:
+                self._audio[clip.source, sample_rate] = samples
+                self._audio_bytes += samples.nbytes
+        return samples
+
+    def training_speech(self, split: Split, sample_rate: int) -> Iterator[np.ndarray]:
+        """The training recordings; of one that also holds test clips, only the training clips."""
+        shared = {clip.source for clip in split.test + split.valid}
+        for clip in {c.id if c.source in shared else c.source: c for c in split.train}.values():
+            try:
+                samples = self.recording(clip, sample_rate)
+            except InputError:
+                continue  # extracting the features reports it, together with the others
+            end = None if clip.end is None else round(clip.end * sample_rate)
+            yield (
+                samples[round(clip.start * sample_rate) : end] if clip.source in shared else samples
+            )
+
+    def features(
+        self, front_end: FrontEnd, clips: Sequence[Clip], *changes: Degradation
+    ) -> Dataset:
+        """The front end's output for the clips, after any changes to their audio."""
+        front_end.to(self.device)
+
+        def extract(part: Sequence[Clip]) -> Batch:
+            return front_end(self.excerpts(front_end, part, changes))
+
+        key = storage.describe(front_end), [change.key for change in changes]
+        return self.cached(clips, key, extract, front_end.in_context)
+
+    def check_audio(self, front_end: FrontEnd, *sides: Sequence[Clip]) -> None:
+        """Extract each side's features before training, so that one error lists all bad audio."""
+        problems = []
+        for clips in sides:
+            try:
+                self.features(front_end, clips)
+            except UnreadableClips as error:
+                problems += error.problems
+        if problems:
+            raise UnreadableClips(problems)
+
+    def excerpts(
+        self, front_end: FrontEnd, clips: Sequence[Clip], changes: Sequence[Degradation] = ()
+    ) -> list[Excerpt]:
+        """Read clips as the front end wants them. One error lists all that cannot be read."""
+        rate, whole, findings = front_end.sample_rate, front_end.in_context, Findings("")
+
+        def read(clip: Clip) -> np.ndarray | None:
+            with findings.collect("audio"):
+                if clip.kind == "features":
+                    return read_features(clip)
+                samples = self.recording(clip, rate) if whole else read_clip(clip, rate)
+                for change in changes:
+                    samples = change.apply(
+                        samples, rate, "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
+                    )
+                return samples
+            return None
+
+        distinct = {clip.source if whole else clip.id: clip for clip in clips}
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            audio: dict[str, Any] = dict(
+                zip(distinct, pool.map(read, distinct.values()), strict=True)
+            )
+        if findings.problems:
+            raise UnreadableClips(sorted(findings.problems["audio"]))
+        return [
+            Excerpt(audio[c.source], c.start, c.end) if whole else Excerpt(audio[c.id])
+            for c in clips
+        ]
+
+    def cached(
+        self,
+        clips: Sequence[Clip],
+        key: Any,
+        extract: Callable[[Sequence[Clip]], Batch],
+        in_context: bool = False,
+    ) -> Dataset:
+        """`extract(some clips)` for all the clips, from disk where an earlier run left it."""
+        seconds = [self.corpus.seconds[clip.source] for clip in clips]
+        if in_context:
+            again = [False] + [a.source == b.source for a, b in pairwise(clips)]
+            seconds = [0 if same else length for same, length in zip(again, seconds, strict=True)]
+        else:
+            seconds = [self.seconds(clip) for clip in clips]
+        spans = list(shard_ranges(seconds, CONTEXT_SHARD_SECONDS if in_context else SHARD_SECONDS))
+        parts = [clips[span.start : span.stop] for span in spans]
+        paths = [self.shard_folder / f"{digest(key, self.identity(part))}.pt" for part in parts]
+        missing = from_first(lambda: [i for i, path in enumerate(paths) if not path.exists()])
+        complaints = []
+        for i in progress(list(Share(missing)), "features", self.quiet or not missing, leave=False):
+            try:
+                saved.write_tensors(paths[i], extract(parts[i]).to("cpu").tensors())
+                complaints.append([])
+            except UnreadableClips as error:
+                complaints.append(error.problems)
+        if problems := [problem for own in gather_in_order(complaints) for problem in own]:
+            raise UnreadableClips(problems)
+        readers: list[Callable[[], Batch]] = [
+            partial(read_shard, path, self.device) for path in paths
+        ]
+        indices = [torch.arange(span.start, span.stop) for span in spans]
+        return Dataset(digest([path.stem for path in paths]), readers, indices)
