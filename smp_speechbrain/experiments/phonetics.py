@@ -102,7 +102,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
 
     kept = model.active.sum(-1).cpu()[weights > 0.01]
     results.tables.setdefault(
-        "Atoms and clusters (the paper kept 4 to 9 atoms, and most vowels had a cluster above 0.7)",
+        "Atoms and clusters (the paper: 4 to 9 atoms, and mostly one cluster above 0.7)",
         [],
     ).append(
         {

@@ -112,7 +112,7 @@ def plot_atoms(
     >>> figure.axes[0].get_title()
     'æ'
     """
-    mels, columns = _mel(frequencies_hz), 4
+    mels, columns = _mel(frequencies_hz), _columns(len(atoms))
     figure, panels = _panels(len(atoms), (2.1, 1.25), columns, gap=(0.2, 0.4), right=1.0)
     for i, (axes, label) in enumerate(zip(panels, atoms, strict=True)):
         levels = np.concatenate([np.asarray(spectrum) for spectrum in mean_spectra.values()])
@@ -144,7 +144,7 @@ def plot_segment_atoms(frequencies_hz: ArrayLike, atoms: Mapping[str, ArrayLike]
     >>> figure.axes[0].images[0].get_clim()
     (-1.0, 1.0)
     """
-    columns, hz = 4, _frequency_ticks(frequencies_hz)
+    columns, hz = _columns(len(atoms)), _frequency_ticks(frequencies_hz)
     figure, panels = _panels(len(atoms), (2.2, 1.15), columns, left=0.8, gap=(0.25, 0.4))
     for i, (axes, label) in enumerate(zip(panels, atoms, strict=True)):
         shown = np.asarray(atoms[label], float)[:ATOMS_SHOWN]
@@ -265,6 +265,11 @@ def plot_inspection(
     below.set(xlim=(start, end), xlabel="Time (s)", ylabel="Frame score")
     _legend(below, ["score", "threshold", "suspect"], marks)
     return figure
+
+
+def _columns(n: int) -> int:
+    """Four panels a row, unless only three fill the last row."""
+    return 3 if n % 4 and not n % 3 else 4
 
 
 def _panels(

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from smp_speechbrain.dataio import atomic
 from smp_speechbrain.experiments.plots import STYLE
-from smp_speechbrain.experiments.tables import LEGEND, comparison_table, record_table, result_tables
+from smp_speechbrain.experiments.tables import comparison_table, legend, record_table, result_tables
 
 SVG_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -23,7 +23,7 @@ SVG_STYLE: dict[Any, Any] = {
 
 TEMPLATE = """\
 {% macro show(table) %}
-<h3>{{ table.title }}</h3>
+<section><h3>{{ table.title }}</h3>
 <div class="scroll"><table>
 <thead><tr>{% for name in table.header %}<th scope="col">{{ name }}</th>{% endfor %}</tr></thead>
 <tbody>
@@ -32,7 +32,7 @@ TEMPLATE = """\
 {%- if cell.detail %} <small>{{ cell.detail }}</small>{% endif %}</td>{% endfor %}</tr>
 {% endfor %}
 </tbody>
-</table></div>
+</table></div></section>
 {% endmacro %}
 <!DOCTYPE html>
 <html lang="en">
@@ -45,17 +45,19 @@ TEMPLATE = """\
 <title>{{ title }}</title>
 <style>
 body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
-       max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
+       max-width: 74rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word; }
 h2 { margin: 2.5rem 0 0.5rem; border-bottom: 1px solid #ddd; }
 h3, figcaption { font-size: 1rem; font-weight: 600; margin: 1.5rem 0 0.4rem; }
 p, small { color: #555; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.25rem 0.7rem; text-align: left; white-space: nowrap; }
+th, td { padding: 0.25rem 0.7rem; text-align: left; vertical-align: top; }
+small { display: inline-block; white-space: nowrap; }
+td:first-child { white-space: nowrap; }
 thead { border-bottom: 1px solid #1a1a1a; }
 tbody tr:nth-child(even) { background: #f4f6f8; }
-.figures { display: flex; flex-wrap: wrap; column-gap: 2rem; }
-figure { margin: 0; max-width: 100%; break-inside: avoid; }
+.flow { display: flex; flex-wrap: wrap; column-gap: 2rem; }
+figure, section { margin: 0; max-width: 100%; break-inside: avoid; }
 svg { max-width: 100%; height: auto; }
 </style>
 </head>
@@ -67,7 +69,7 @@ svg { max-width: 100%; height: auto; }
 {% if results %}
 <h2>Results</h2>
 <p>{{ legend }} Intervals resample speakers.</p>
-{% for table in results %}{{ show(table) }}{% endfor %}
+<div class="flow">{% for table in results %}{{ show(table) }}{% endfor %}</div>
 {% endif %}
 {% if comparisons.rows %}
 {{ show(comparisons) }}
@@ -80,7 +82,7 @@ difference, and is not corrected for the number of comparisons.</p>
 {% endif %}
 {% if figures %}
 <h2>Figures</h2>
-<div class="figures">
+<div class="flow">
 {% for caption, svg in figures.items() %}
 <figure><figcaption>{{ caption }}</figcaption>{{ svg | safe }}</figure>
 {% endfor %}
@@ -111,7 +113,7 @@ def render_report(
     return template.render(
         title=title,
         notes=notes,
-        legend=LEGEND,
+        legend=legend(rows),
         results=result_tables(rows),
         comparisons=comparison_table(comparisons),
         tables=[record_table(name, records) for name, records in (tables or {}).items() if records],

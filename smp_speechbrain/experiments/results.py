@@ -15,7 +15,10 @@ from smp_speechbrain.experiments.settings import REFINED, Recipe
 from smp_speechbrain.experiments.tables import write_csv
 from smp_speechbrain.experiments.workspace import Workspace
 
-SYNTHETIC = "The speech is synthetic. These figures show that the code runs, and say nothing about accuracy."
+SYNTHETIC = (
+    "The speech is synthetic. These figures show that the code runs, and say nothing about "
+    "accuracy."
+)
 
 
 @dataclass
@@ -120,25 +123,27 @@ class Results:
                         )
         return found
 
+    def drawn(self) -> dict[str, plots.Figure]:
+        """The report's figures by caption. Those of a kind, whose captions start alike, adjoin."""
+        figures = {caption: self.figures[caption]() for caption in sorted(self.figures)}
+        if self.curves:
+            figures["Training objective, in nats a frame"] = plots.plot_training_curves(self.curves)
+        return figures
+
     def write(self, recipes: Sequence[Recipe]) -> list[dict[str, Any]]:
         """Write report.html, decisions.csv, comparisons.json and, last, results.json."""
         workspace, corpus = self.workspace, self.workspace.corpus
         if not workspace.is_first:
             return []
-        if self.curves:
-            self.figures["Training objective, in nats a frame"] = lambda: (
-                plots.plot_training_curves(self.curves)
-            )
         comparisons = self.comparisons(recipes)
         notes = [SYNTHETIC] * corpus.synthetic + [corpus.credit, *corpus.notes, *self.notes]
         title = f"{workspace.settings.task.capitalize()}: {corpus.name}"
-        figures = {caption: draw() for caption, draw in self.figures.items()}
         write_report(
             workspace.folder / "report.html",
             title,
             self.rows,
             comparisons,
-            figures,
+            self.drawn(),
             list(filter(None, notes)),
             self.tables,
         )

@@ -27,7 +27,6 @@ TITLES = {
     "pnmi": "Phone-normalised mutual information",
 }
 TIMES = {"train_seconds": "train (s)", "score_seconds": "score (s)"}
-LEGEND = "Each cell holds the value, [its 95% interval] and (the value on the training data)."
 MISSING = "-"
 
 
@@ -52,24 +51,27 @@ def snr_db(condition: Any) -> float | None:
 
 
 def result_tables(rows: Sequence[dict]) -> list[Table]:
-    """A table of systems by conditions for each metric in `results.json` rows."""
-    metrics = dict.fromkeys(row["metric"] for row in rows)
-    return [_metric_table(name, [r for r in rows if r["metric"] == name]) for name in metrics]
+    """A table of systems by conditions for each metric. The first also has the times."""
+    return [
+        _metric_table(name, [row for row in rows if row["metric"] == name], timed=not i)
+        for i, name in enumerate(dict.fromkeys(row["metric"] for row in rows))
+    ]
 
 
 def comparison_table(comparisons: Sequence[dict]) -> Table:
     """Paired differences in accuracy, in percentage points."""
+    pairs: dict[str, dict[str, Cell]] = {}
+    for row in comparisons:
+        p = "p < 0.001" if row["p_value"] < 0.001 else f"p = {row['p_value']:.3f}"
+        detail = f"{_interval(row.get('ci95'), 'accuracy')} {p}".strip()
+        cells = pairs.setdefault(f"{row['system']} − {row['baseline']}", {})
+        cells[_condition_name(row["condition"])] = Cell(f"{100 * row['difference']:+.1f}", detail)
+    columns = list(dict.fromkeys(column for cells in pairs.values() for column in cells))
     rows = [
-        [
-            Cell(f"{row['system']} − {row['baseline']}"),
-            Cell(_condition_name(row["condition"])),
-            Cell(f"{100 * row['difference']:+.1f}", _interval(row.get("ci95"), "accuracy")),
-            Cell("< 0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"),
-        ]
-        for row in comparisons
+        [Cell(pair), *(cells.get(column, Cell(MISSING)) for column in columns)]
+        for pair, cells in pairs.items()
     ]
-    header = ["system − baseline", "condition", "difference (points)", "p"]
-    return Table("Paired differences in accuracy", header, rows)
+    return Table("Paired differences in accuracy (points)", ["system − baseline", *columns], rows)
 
 
 def record_table(title: str, records: Sequence[dict]) -> Table:
@@ -92,7 +94,14 @@ def format_results(rows: Sequence[dict]) -> str:
     """
     tables = result_tables(rows)
     detailed = any(cell.detail for table in tables for row in table.rows for cell in row)
-    return "\n\n".join([*map(_markdown, tables), *([LEGEND] if detailed else [])])
+    return "\n\n".join([*map(_markdown, tables), *([legend(rows)] if detailed else [])])
+
+
+def legend(rows: Sequence[dict]) -> str:
+    """How to read the cells of `result_tables`."""
+    if any(row["split"] == "train" for row in rows):
+        return "Each cell holds the value, [its 95% interval] and (the value on the training data)."
+    return "Each cell holds the value and [its 95% interval]."
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -118,7 +127,7 @@ def write_token_scores(
     write_csv(path, header + [f"P({label})" for label in labels], rows)
 
 
-def _metric_table(metric: str, rows: Sequence[dict]) -> Table:
+def _metric_table(metric: str, rows: Sequence[dict], timed: bool) -> Table:
     # A condition measured on a third split, such as "valid", gets a column of its own.
     groups: dict[str, dict[str, dict[str, dict]]] = {}
     columns: dict[str, None] = {}
@@ -128,7 +137,7 @@ def _metric_table(metric: str, rows: Sequence[dict]) -> Table:
             column, split = f"{column}, {split}", "test"
         columns[column] = None
         groups.setdefault(row["system"], {}).setdefault(column, {})[split] = row
-    times = [key for key in TIMES if any(row.get(key) is not None for row in rows)]
+    times = [key for key in TIMES if timed and any(row.get(key) is not None for row in rows)]
 
     body = []
     for system, cells in groups.items():
