@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from smp_speechbrain.brains.em import BatchBrain
 from smp_speechbrain.errors import InputError
+from smp_speechbrain.hmm.model import HMMClassifier
 from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.classifier import GaussianClassifier
 from smp_speechbrain.mixture.module import full_precision
 
 
@@ -23,7 +25,7 @@ class Refinement(nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        if not hasattr(model, "perturbed"):
+        if not isinstance(model, GaussianClassifier | HMMClassifier):
             raise InputError(f"{type(model).__name__} has no discriminative refinement.")
         model.require_fitted()
         self.scorer = _Scorer(model)
@@ -90,9 +92,12 @@ class MMIBrain(BatchBrain):
     ) -> None:
         """Refine the model in place."""
         labels = torch.cat([batch.classes for batch in train_set]).to(self.device)
-        self.n_items, self.log_priors = len(labels), torch.bincount(labels).double().log()
+        # A class that only the validation set holds must not make its loss infinite.
+        counts = torch.bincount(labels, minlength=self.model.n_classes).clamp(min=1)
+        self.n_items, self.log_priors = len(labels), counts.double().log()
         self.grad_accumulation_factor = len(train_set)
-        self.best_epoch, self.best_loss, self.best = 0, torch.inf, {}
+        self.best_epoch, self.best_loss = 0, torch.inf
+        self.best: dict[str, Tensor] = {}
         self.validates = valid_set is not None
         self._fit_valid(valid_set, 0, False)
         super().fit(self._epochs(epoch_counter), train_set, valid_set, **kwargs)
@@ -100,6 +105,7 @@ class MMIBrain(BatchBrain):
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> Tensor:
         # Frames are not independent, so a long sequence's raw posterior would be saturated.
+        batch.require_classes(self.model.n_classes)
         batch = batch.to(self.device)
         return (self.modules.refinement(batch) + self.log_priors) * batch.n_frames[:, None] ** -0.75
 

@@ -46,6 +46,11 @@ class HMMClassifier(EMModel):
     def initialized(self) -> bool:
         return self.log_stay.numel() > 0
 
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, once fitted."""
+        return len(self.log_stay)
+
     def fit(
         self,
         feats: Tensor,
@@ -111,6 +116,7 @@ class HMMClassifier(EMModel):
         self, batch: Batch, blurred: bool = False
     ) -> Iterator[tuple[Tensor, Batch, list[Tensor], Tensor]]:
         """Parts, sorted by class, with each class's design and the log joints [N, states, C]."""
+        batch.require_classes(self.n_classes)
         coefficients = self.emissions.coefficients(blurred=blurred).to(batch.frames.dtype)
         by_class = coefficients.view(len(self.log_stay), -1, coefficients.shape[-1])
         for index in self._parts(batch, sum(by_class.shape[1:])):
@@ -132,9 +138,10 @@ class HMMClassifier(EMModel):
         place = (even.time + 0.5) / n_frames[even.sequence]
         rows = sample.starts[even.sequence] + (place * sample.n_frames[even.sequence]).long()
         states = sample.classes[even.sequence] * self.n_states + (place * self.n_states).long()
-        self.emissions.initialize(Batch.from_rows(sample.frames[rows], states))
+        weights = sample.frame_weights[rows]
+        self.emissions.initialize(Batch.from_rows(sample.frames[rows], states, weights))
         visits = torch.bincount(sample.classes)[:, None].double()
-        self._update_stay(self.emissions.counts.view(-1, self.n_states), visits)
+        self._update_stay(torch.bincount(states).view(-1, self.n_states).double(), visits)
 
     def _accumulate(self, batch: Batch) -> Statistics:
         return add_up(self._statistics(*part[1:]) for part in self._own_joints(batch, blurred=True))

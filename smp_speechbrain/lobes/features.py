@@ -11,7 +11,7 @@ from torch import Tensor
 from smp_speechbrain.dataio import saved
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
-from smp_speechbrain.lobes.mel import LogMel
+from smp_speechbrain.lobes.mel import LogMel, in_float32
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured
 from smp_speechbrain.smp.projection import SharedAtoms
@@ -94,7 +94,7 @@ class SMPFeatures(Configured):
             return torch.stack([self(channel, lengths) for channel in wavs.unbind(2)], -1)
         if wavs.dim() != 2:
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
-        with torch.autocast(wavs.device.type, enabled=False):
+        with in_float32(wavs):
             last = None
             if lengths is not None:
                 n_samples = (
@@ -119,7 +119,7 @@ class SMPFeatures(Configured):
     def fit(
         self, wavs: Tensor, lengths: Tensor | None = None, labels: Tensor | None = None
     ) -> Self:
-        """Choose atoms from the speech in waveforms, to tell their `labels` [batch] apart if given."""
+        """Choose atoms from the speech in waveforms, to tell any `labels` [batch] apart."""
         if wavs.dim() != 2:
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
         labels = torch.zeros(len(wavs), dtype=torch.long) if labels is None else labels
@@ -169,7 +169,7 @@ class SMPFeatures(Configured):
 
 
 def _shifted(feats: Tensor, last: Tensor | None, offset: int) -> Tensor:
-    """The frame `offset` after each, held at the start and at each row's `last` frame [batch, 1]."""
+    """The frame `offset` after each, held at the start and at each row's `last` [batch, 1]."""
     if last is None and offset == 0:
         return feats
     time = (torch.arange(feats.shape[1], device=feats.device) + offset).clamp(0, feats.shape[1] - 1)

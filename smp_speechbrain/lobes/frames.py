@@ -47,7 +47,12 @@ class FrontEnd(Configured):
 
 
 class StoredFeatures(FrontEnd):
-    """Stands in for a front end when the features come from a Kaldi feats.scp."""
+    """Stands in for a front end when the features come from a Kaldi feats.scp.
+
+    >>> matrices = [Excerpt(np.ones((size, 2), np.float32)) for size in (3, 1)]
+    >>> StoredFeatures()(matrices).sequence.tolist()
+    [0, 0, 0, 1]
+    """
 
     def __init__(self) -> None:
         super().__init__(0, False)

@@ -1,12 +1,13 @@
 """The log-mel spectrum that atoms are laid on."""
 
 import math
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.mixture.module import Configured, require_at_least
+from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
 MEL_BREAK_HZ = 700.0
 MIN_POWER = 1e-10
@@ -40,6 +41,13 @@ def power_spectrum(windowed: Tensor, n_fft: int) -> Tensor:
     """|FFT|² [..., bins] of windowed frames [..., samples]."""
     real, imaginary = torch.view_as_real(torch.fft.rfft(windowed, n_fft)).unbind(-1)
     return torch.addcmul(real * real, imaginary, imaginary)
+
+
+def in_float32(wavs: Tensor) -> AbstractContextManager:
+    """`full_precision`, or as much of it as a trace can hold: TF32 is a global switch."""
+    if torch.compiler.is_compiling():
+        return torch.autocast(wavs.device.type, enabled=False)
+    return full_precision()
 
 
 class LogMel(Configured):
@@ -88,7 +96,7 @@ class LogMel(Configured):
         """The spectra of waveforms [batch, samples]."""
         padded = torch.nn.functional.pad(wavs.float(), (self.n_fft // 2, self.n_fft // 2))
         frames = padded.unfold(-1, self.n_fft, self.hop)
-        with torch.autocast(wavs.device.type, enabled=False):
+        with in_float32(wavs):
             power = power_spectrum(frames * self.window, self.n_fft) @ self.filters
         floor = (self.floor * power.amax((-2, -1), keepdim=True)).clamp(min=MIN_POWER)
         return power.maximum(floor).log().mul(10 / math.log(10))

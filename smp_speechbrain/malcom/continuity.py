@@ -88,7 +88,7 @@ class ContinuityModel(EMModel):
         weights: Tensor | None = None,
         score: str = "evidence",
     ) -> Tensor:
-        """A lower bound [batch] on the log `evidence` of Eq. 5, or the `best_path` score (Eq. 11)."""
+        """A lower bound [batch] on the log `evidence` of Eq. 5, or Eq. 11's `best_path` score."""
         require_choice("score", score, ("evidence", "best_path"))
         batch = Batch.from_padded(feats, lengths, weights)
         return self.sequence_scores(batch, score == "best_path").float()
@@ -211,7 +211,8 @@ class ContinuityModel(EMModel):
         slopes = leading * leading.gather(0, leading.abs().argmax(0, keepdim=True)).sign()
         slopes = slopes / shares.sqrt()[:, None]
         slopes = slopes / (slopes.norm(dim=1, keepdim=True) / MAX_START_SLOPE).clamp(min=1)
-        self.slopes = torch.nn.functional.pad(slopes, (0, self.n_dimensions - slopes.shape[1]))
+        slopes = torch.nn.functional.pad(slopes, (0, self.n_dimensions - slopes.shape[1]))
+        self.slopes = slopes.contiguous()  # as a loaded model's are, so that both round alike
         self.biases = shares.log() - 0.25 * self.slopes.square().sum(1)
         self.mean_path = slopes.new_zeros(self.n_mean_points, self.n_dimensions)
         self.retries = torch.zeros_like(self.retries)

@@ -6,7 +6,7 @@ from torch import Tensor
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.malcom.continuity import ContinuityModel, Solution
 from smp_speechbrain.malcom.solver import Bound
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.module import require_at_least
@@ -57,7 +57,7 @@ class MalcomX(ContinuityModel):
         )
 
     def log_evidence(self, frames: Tensor) -> Tensor:
-        _require_features(frames)
+        require_features(frames)
         return self.mixture.log_densities(frames).mul_(self.acoustic_scale)
 
     def log_prior(self) -> Tensor:
@@ -66,7 +66,6 @@ class MalcomX(ContinuityModel):
         return super().log_prior() + self.acoustic_scale * self.mixture.log_prior()
 
     def _initialize(self, sample: Batch) -> None:
-        _require_features(sample.frames)
         if self.trains_mixture:
             self.mixture.fit_batches([sample], WARM_UP_EPOCHS)
         self._start_map(sample)
@@ -85,11 +84,6 @@ class MalcomX(ContinuityModel):
         super()._maximize(statistics)
         if self.trains_mixture:
             self.mixture.maximize(statistics["sums"])
-
-
-def _require_features(frames: Tensor) -> None:
-    if frames.dim() != 2:
-        raise InputError("MalcomX takes features [batch, time, D]. Use Malcom for codes.")
 
 
 class Malcom(ContinuityModel):

@@ -39,6 +39,11 @@ class WordModels(EMModel):
         self.require_fitted()
         return torch.stack([word.sequence_scores(batch) for _, word in self._numbered()], 1)
 
+    def converged(self, tol: float) -> bool:
+        """A word that is taking a step back leaves the objective as it was, but is not done."""
+        retrying = any(word.retries and not word.converged(tol) for _, word in self._numbered())
+        return not retrying and super().converged(tol)
+
     def _numbered(self) -> Iterator[tuple[int, ContinuityModel]]:
         return enumerate(self.words)  # type: ignore[arg-type]
 
@@ -61,6 +66,7 @@ class WordModels(EMModel):
             word.initialize(sample.select(own))
 
     def _accumulate(self, batch: Batch) -> Statistics:
+        batch.require_classes(len(self.words))
         statistics = {"weight": batch.frame_weights.double().sum()}
         for label in batch.classes.unique().tolist():
             own = batch.select((batch.classes == label).nonzero()[:, 0])

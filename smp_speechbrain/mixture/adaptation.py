@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel, Statistics
@@ -96,6 +95,7 @@ class SpeakerModels(EMModel):
 
     def means(self) -> Tensor:
         """The adapted means, [speakers, C, D]."""
+        self.require_fitted()
         linear, covariances = self.coefficients[..., 1:].double(), self.mixture.covariances
         if self.mixture.full:
             return self.mixture.means + torch.einsum("cde,sce->scd", covariances, linear)
@@ -181,7 +181,7 @@ class SpeakerModels(EMModel):
             log_joints, best = alignment.log_joints[frames].topk(k)
             design = alignment.design[frames].repeat(k, 1)
             terms = kernels.grouped_products(design, best.T.flatten(), table).view(
-                k, len(frames), -1
+                k, len(frames), n_speakers
             )
             terms += log_joints.log_softmax(1).T[..., None]
             peak = terms.amax(0)
@@ -216,8 +216,7 @@ class SpeakerModels(EMModel):
         self.biases = self.biases.new_zeros(shape)
 
     def _accumulate(self, batch: Batch) -> Statistics:
-        if batch.classes.max() >= len(self.biases):
-            raise InputError(f"There are {len(self.biases)} speakers, but a label is beyond them.")
+        batch.require_classes(len(self.biases))
         alignment, weights = self.align(batch), batch.frame_weights
         scores = kernels.log_sum_exp_(alignment.log_joints)
 

@@ -135,6 +135,11 @@ class Batch:
             raise InputError("This model trains on labelled data. Give a class for each item.")
         return self.labels
 
+    def require_classes(self, n_classes: int) -> None:
+        """Refuse labels that a model of `n_classes` does not have."""
+        if (label := int(self.classes.max())) >= n_classes:
+            raise InputError(f"Label {label} is not among the {n_classes} classes, counted from 0.")
+
     def sum(self, values: Tensor) -> Tensor:
         """Add up per-frame values [N, ...] within each sequence."""
         total = values.new_zeros(len(self), *values.shape[1:])
@@ -206,6 +211,17 @@ def frames_from_lengths(
             "Divide counts by the padded length."
         )
     return (lengths.double() * time).round().long().clamp(1, time)
+
+
+def require_features(frames: Tensor, size: int | None = None) -> None:
+    """Refuse codes, and frames [..., D] of another `size` than a model's."""
+    if frames.dim() < 2:
+        raise InputError("This model takes features [batch, time, D]. Use Malcom for codes.")
+    if size not in (None, frames.shape[-1]):
+        raise InputError(
+            f"The model takes {size} features, but got {frames.shape[-1]}. "
+            "Compute them as in training."
+        )
 
 
 def _floating(frames: Tensor) -> Tensor:

@@ -6,9 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture import kernels
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gaussians import Gaussians
 from smp_speechbrain.mixture.module import full_precision, require_at_least, require_choice
@@ -24,6 +23,11 @@ class GaussianClassifier(Gaussians):
     """
 
     supervised = True
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes, once fitted."""
+        return len(self.weights)
 
     def fit(self, frames: Tensor, labels: Tensor, max_iter: int = 20, tol: float = 1e-3) -> Self:
         """Train on frames [N, D] and their class indices [N]."""
@@ -65,8 +69,7 @@ class GaussianClassifier(Gaussians):
         sums, log_likelihood = torch.zeros_like(coefficients), coefficients.new_zeros(())
         coefficients = coefficients.to(batch.frames.dtype)
         groups, weights = self._groups(batch), batch.frame_weights
-        if len(groups) and groups.max() >= len(sums):
-            raise InputError(f"Label {int(groups.max())} is not among the {len(sums)} classes.")
+        batch.require_classes(len(sums))
         width = self._values_per_frame(coefficients[:1])
         for rows, real, group in kernels.blocks_by_group(groups, len(sums), width):
             design, weight = self.design(batch.frames[rows]), weights[rows] * real
@@ -111,6 +114,8 @@ class ProjectedClassifier(GaussianClassifier):
         self.declare("origin", "projection")
 
     def _initialize(self, sample: Batch) -> None:
+        require_features(sample.frames)
+        sample = sample.observed()
         frames, groups = sample.frames.double(), self._groups(sample)
         self.origin = frames.mean(0)
         frames = frames - self.origin
@@ -127,6 +132,7 @@ class ProjectedClassifier(GaussianClassifier):
         super()._initialize(self._projected(sample))
 
     def _projected(self, batch: Batch) -> Batch:
+        require_features(batch.frames, len(self.origin))
         frames = (batch.frames - self.origin) @ self.projection
         return replace(batch, frames=frames.to(batch.frames.dtype))
 

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
-from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture import kernels
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.kernels import LOG_2PI, Moments
 from smp_speechbrain.mixture.module import require_at_least, require_choice
@@ -69,11 +68,7 @@ class Gaussians(EMModel):
 
     def centred(self, frames: Tensor) -> Tensor:
         """Frames [..., D] less the data's mean, which keeps float32 products exact enough."""
-        if frames.shape[-1] != len(self.centre):
-            raise InputError(
-                f"The model was fitted on {len(self.centre)} features, but got {frames.shape[-1]}. "
-                "Compute them as in training."
-            )
+        require_features(frames, len(self.centre))
         return frames.detach() - self.centre.to(frames.dtype)
 
     def design(self, frames: Tensor) -> Tensor:
@@ -97,6 +92,7 @@ class Gaussians(EMModel):
 
     def _initialize(self, sample: Batch) -> None:
         """Take one M-step from a hard assignment to k-means++ seeds."""
+        require_features(sample.frames)
         sample = sample.observed()
         frames, weights = sample.frames.double(), sample.frame_weights.double()
         self.centre = (weights @ frames / weights.sum()).float().double()
@@ -104,7 +100,7 @@ class Gaussians(EMModel):
         constant = variance <= 1e-12 * self.centre.square()
         self.variance = torch.where(constant, 1e-6 * self.centre.square().clamp(min=1), variance)
         groups = self._groups(sample)
-        n_groups = int(groups.max()) + 1
+        n_groups = int(sample.classes.max()) + 1 if self.supervised else 1
         size = self._size(len(frames) / n_groups)
         standard = ((frames - self.centre) * self.variance.rsqrt()).float()
         cells = groups * size + nearest_seeds(standard, groups, n_groups, size, self.seed)

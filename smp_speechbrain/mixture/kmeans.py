@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.kernels import chunk_size
 from smp_speechbrain.mixture.module import full_precision, require_at_least
@@ -37,6 +37,7 @@ class KMeans(EMModel):
     def frame_units(self, batch: Batch) -> Tensor:
         """Each frame's nearest centre, [N]."""
         self.require_fitted()
+        require_features(batch.frames, self.centres.shape[1])
         origin = self.centres.mean(0)
         centres, frames = self.centres - origin, batch.frames.float()
         bias = -0.5 * centres.square().sum(1)
@@ -48,6 +49,7 @@ class KMeans(EMModel):
         return replace(batch, frames=self.frame_units(batch))
 
     def _initialize(self, sample: Batch) -> None:
+        require_features(sample.frames)
         sample = sample.observed()
         mean = sample.frames.mean(0).float()
         frames, one_group = sample.frames.float() - mean, torch.zeros_like(sample.sequence)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -43,8 +43,13 @@ def full_precision() -> Iterator[None]:
     """Turn off autocast and TF32, which ruin expanded quadratic forms. Also a decorator."""
     matmul = torch.backends.cuda.matmul
     with ExitStack() as stack:
-        stack.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)
-        matmul.allow_tf32 = False
+        try:
+            switch, was, off = "allow_tf32", matmul.allow_tf32, cast(Any, False)
+        except RuntimeError:  # torch refuses the old switch once the new one has been used
+            switch, was, off = "fp32_precision", matmul.fp32_precision, "ieee"
+        if was:
+            stack.callback(setattr, matmul, switch, was)
+            setattr(matmul, switch, off)
         for device in ("cpu", "cuda"):
             if torch.is_autocast_enabled(device):
                 stack.enter_context(torch.autocast(device, enabled=False))

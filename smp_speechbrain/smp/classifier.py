@@ -212,10 +212,10 @@ class SMPClassifier(AtomMixtures):
         counts = moments.counts + self.shrinkage
         # Shrinkage adds tokens that say nothing about the mean.
         pulls = moments.means * (moments.counts / counts).sqrt()[..., None]
-        clusters = (self._by_cluster(part).flatten(0, 1) for part in (counts, pulls, covariances))
+        n, m, s = (self._by_cluster(part).flatten(0, 1) for part in (counts, pulls, covariances))
         n_atoms = min(self.n_atoms, len(self.centre))
         dictionary = self.dictionary
-        index, gains = pursue_likelihood(dictionary, self.reference, *clusters, n_atoms)
+        index, gains = pursue_likelihood(dictionary, self.reference, n, m, s, n_atoms)
         atoms = dictionary.parameters[index].view(len(counts), -1, n_atoms, len(PARAMETERS))
         worth = (gains - self.min_gain).cumsum(-1)
         kept = torch.arange(n_atoms, device=index.device) <= worth.argmax(-1, keepdim=True)

@@ -45,7 +45,7 @@ def parameter_scales(parameters: Tensor) -> Tensor:
 
 
 def moved_atoms(parameters: Tensor, steps: Tensor) -> Tensor:
-    """Parameters after unconstrained steps, in units of `parameter_scales`. Widths stay positive."""
+    """Parameters after free steps, in units of `parameter_scales`. Widths stay positive."""
     is_width = torch.arange(len(PARAMETERS), device=steps.device) % 4 == 1
     return parameters + parameter_scales(parameters) * torch.where(is_width, steps.expm1(), steps)
 
@@ -75,7 +75,7 @@ class GaborDictionary:
         self.parameters = torch.cat(pairs, -1).flatten(0, 1)
         terms = 1 if n_frames == 1 else 2
         self.band_terms = _quadrature_pair(n_bands, *bands.T[..., None])[:, :terms]
-        self.time_terms = _quadrature_pair(n_frames, *times.T[..., None], 0.0)[:, :terms]
+        self.time_terms = _quadrature_pair(n_frames, *times.T[..., None])[:, :terms]
         self.time_terms[:, 1:] *= -1
         grams = (part @ part.mT for part in (self.time_terms, self.band_terms))
         norms = torch.einsum("gab,hab->gh", *grams).flatten()
@@ -113,7 +113,7 @@ shared_dictionary = lru_cache(maxsize=8)(GaborDictionary)
 
 
 def _quadrature_pair(
-    size: int, centre: Tensor, width: Tensor, ripple: Tensor, phase: Tensor | float
+    size: int, centre: Tensor, width: Tensor, ripple: Tensor, phase: Tensor | float = 0.0
 ) -> Tensor:
     """Cosine and sine Gabor functions, [functions, 2, size]."""
     offset = torch.arange(size, device=centre.device) - centre
@@ -146,4 +146,4 @@ def _time_grid(n_frames: int) -> list[tuple[float, ...]]:
         return [(0.0, 1.0, 0.0)]
     middle, span = (n_frames - 1) / 2, float(n_frames)
     whole = [(middle, span / 2, half_cycles * math.pi / span) for half_cycles in (0, 1, -1, 2, -2)]
-    return whole + [(middle * place, span / 5, 0.0) for place in (0.2, 1.0, 1.8)]
+    return [*whole, *((middle * place, span / 5, 0.0) for place in (0.2, 1.0, 1.8))]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.classifier import discriminants, with_ridge
 from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.kernels import outer
@@ -20,9 +20,9 @@ class SharedAtoms(EMModel):
     """Maps spectra to the coefficients of Gabor atoms. Until it is fitted, they are a fixed bank.
 
     With several classes, pursuit maximises between-class over within-class variance; with one,
-    the energy that each atom explains. The between-class covariance of a few classes is mostly chance, so
-    `generic` times the within-class covariance is added to it, which with the `ridge` leans
-    towards the unlabelled choice. The coefficients come out decorrelated, with unit variance.
+    the energy that each atom explains. The between-class covariance of a few classes is mostly
+    chance, so `generic` times the within-class covariance is added to it, which with the `ridge`
+    leans towards the unlabelled choice. The coefficients come out decorrelated, with unit variance.
 
     >>> labels = torch.arange(400) % 2
     >>> peak = torch.exp(-((torch.arange(24) - 15.0) ** 2) / 8)
@@ -96,10 +96,7 @@ class SharedAtoms(EMModel):
         return replace(batch, frames=self(self._patches(batch).frames))
 
     def _patches(self, batch: Batch) -> Batch:
-        if batch.frames.shape[1] != self.n_bands:
-            raise InputError(
-                f"The atoms are for {self.n_bands} bands, but got {batch.frames.shape[1]}."
-            )
+        require_features(batch.frames, self.n_bands)
         frames = batch.frames.float()
         if self.n_frames > 1:
             frames = frames[batch.neighbours(torch.tensor(self.offsets))].flatten(1)
@@ -110,6 +107,7 @@ class SharedAtoms(EMModel):
         self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
 
     def _accumulate(self, batch: Batch) -> Statistics:
+        batch.require_classes(int(self.n_classes))
         batch = self._patches(batch).observed()
         frames, weights = batch.frames - self.centre, batch.frame_weights[:, None]
         weighted = frames * weights
@@ -127,6 +125,8 @@ class SharedAtoms(EMModel):
         weight = statistics["weight"]
         explained = (sums / counts).T @ sums / weight
         within = statistics["products"] / weight - explained
+        # With a frame a class, the difference is only rounding, and may be negative.
+        within.diagonal().add_(1e-6 * explained.trace())
         if (counts > 1e-12).sum() > 1:
             signal = explained - outer(sums.sum(0) / weight) + self.generic * within
             metric = with_ridge(within, self.ridge)
@@ -152,22 +152,19 @@ class SharedAtoms(EMModel):
 def fixed_bank(n_bands: int, n_atoms: int, n_frames: int) -> Tensor:
     """Parameters [atoms, 7] that tile the mel axis with a peak and rising ripples in each place.
 
-    Over several frames, a third of the atoms are steady, a third tilt up and a third tilt down.
+    A tile is as wide as its share of the atoms, which keeps them independent. Over several frames,
+    tiles divide the window too, and by turns tilt down, stay level and tilt up.
     """
-    rates = torch.tensor([0.0, 1.0, -1.0][: 3 if n_frames > 1 else 1]) * math.pi / n_frames
-    per_rate = math.ceil(n_atoms / len(rates))
-    n_places = math.ceil(per_rate / 4)
-    spacing = n_bands / n_places
-    i = torch.arange(n_atoms)
-    place, order = i // len(rates) % n_places, i // len(rates) // n_places
-    one = torch.ones(n_atoms)
-    columns = [
-        (place + 0.5) * spacing - 0.5,
-        one * spacing / 2,
-        (order * math.pi / spacing).clamp(max=math.pi),
-        order % 2 * math.pi / 2,
-        one * (n_frames - 1) / 2,
-        one * max(1.0, n_frames / 2),
-        rates[i % len(rates)],
-    ]
-    return torch.stack(columns, 1)
+    n_slots = min(n_frames, n_atoms, max(3, math.ceil(n_atoms / n_bands)))
+    duration, atoms = n_frames / n_slots, []
+    for slot in range(n_slots):
+        count = len(range(slot, n_atoms, n_slots))
+        rate = (1 - slot % 3) * math.pi / n_frames if n_slots > 1 else 0.0
+        time = ((slot + 0.5) * duration - 0.5, duration / 2 if n_frames > 1 else 1.0, rate)
+        tiles = torch.arange(count).tensor_split(math.ceil(count / 4))
+        for order in range(4):
+            for tile in (tile for tile in tiles if order < len(tile)):
+                first, span = int(tile[0]) * n_bands / count, len(tile) * n_bands / count
+                ripple, phase = order * math.pi / span, order % 2 * math.pi / 2
+                atoms.append((first + span / 2 - 0.5, span / 2, ripple, phase, *time))
+    return torch.tensor(atoms)

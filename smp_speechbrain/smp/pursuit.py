@@ -18,10 +18,10 @@ MIN_NOVELTY = 1e-3
 
 
 class Choice(NamedTuple):
-    """Each step's `index` [..., J] in the dictionary, and the `value` [..., J] that won it."""
+    """Each step's `indices` [..., J] in the dictionary, and the `values` [..., J] that won."""
 
-    index: Tensor
-    value: Tensor
+    indices: Tensor
+    values: Tensor
 
 
 class Residual:
@@ -98,7 +98,7 @@ def pursue_likelihood(
     `counts` [clusters, K], `means` [clusters, K, D] and `covariances` [clusters, K, D, D] describe
     the components, which share their cluster's atoms. With the atom made orthonormal to the
     earlier ones under the reference, a component gains ½ count (E[a²] − log v − 1) nats, where v
-    is the variance of a given the earlier coefficients. Values are gains, −inf when no atom is left.
+    is the variance of a given the earlier coefficients. Values are gains, −inf if no atom is left.
     """
     metric = Residual(dictionary, reference, counts[:, :1].shape)
     second = Residual(dictionary, covariances + outer(means), counts.shape)
