@@ -1,6 +1,7 @@
 """The `smp-speechbrain` command. It imports torch only once it knows that there is work to do."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -109,6 +110,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_experiment(task: str, options: dict[str, Any]) -> int:
+    # SpeechBrain warns on import that it cannot save figures, which we never ask of it.
+    logging.getLogger("speechbrain.utils.train_logger").addFilter(_is_relevant)
     from smp_speechbrain.experiments.run import run_demo, run_experiment
 
     if "task" in options:
@@ -117,6 +120,10 @@ def _run_experiment(task: str, options: dict[str, Any]) -> int:
     if summary:
         print(summary)
     return 0
+
+
+def _is_relevant(record: logging.LogRecord) -> bool:
+    return "torchvision" not in record.getMessage()
 
 
 def _options(words: Sequence[str]) -> dict[str, str]:

@@ -207,7 +207,12 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
                 "score_seconds": sum(fold["seconds"] for fold in folds),
             }
             results.add_decisions(
-                recipe.name, condition.name, clips, [task.labels[i] for i in best], side, **times
+                recipe.name,
+                condition.name,
+                clips,
+                [task.labels[i] for i in best],
+                split=side,
+                **times,
             )
         if not condition.kind:
             held_out[recipe.name] = scored["test"]

@@ -162,7 +162,7 @@ class Extractor:
         parts = [clips[span.start : span.stop] for span in spans]
         paths = [self.shard_folder / f"{digest(key, self.identity(part))}.pt" for part in parts]
         missing = from_first(lambda: [i for i, path in enumerate(paths) if not path.exists()])
-        complaints = []
+        complaints: list[list[str]] = []
         for i in progress(list(Share(missing)), "features", self.quiet or not missing, leave=False):
             try:
                 saved.write_tensors(paths[i], extract(parts[i]).to("cpu").tensors())

@@ -28,7 +28,7 @@ class PairedDifference(NamedTuple):
     """An `Estimate` of a difference, with its two-sided p-value."""
 
     value: float
-    ci95: tuple[float, float]
+    ci95: tuple[float, float] | None
     n: int
     p_value: float
 

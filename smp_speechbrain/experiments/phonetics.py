@@ -100,6 +100,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
         )
         results.figures[caption] = lambda: plots.plot_atoms(hertz, spectra, leading)
 
+    dominated = int((weights.amax(1) > DOMINANT).sum())
     kept = model.active.sum(-1).cpu()[weights > 0.01]
     results.tables.setdefault(
         "Atoms and clusters (the paper: 4 to 9 atoms, and mostly one cluster above 0.7)",
@@ -114,7 +115,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
             ],
             "clusters": weights.shape[1],
             "median weight of the heaviest": float(weights.amax(1).median()),
-            "vowels with one above 0.7": f"{int((weights.amax(1) > DOMINANT).sum())} of {len(weights)}",
+            "vowels with one above 0.7": f"{dominated} of {len(weights)}",
         }
     )
     if model.n_frames == 1:

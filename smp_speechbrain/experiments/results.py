@@ -39,11 +39,10 @@ class Results:
         condition: str,
         metric: str,
         estimate: Any,
-        split: str = "test",
         **more: Any,
     ) -> None:
-        """A row, from an `Estimate`."""
-        row = {"system": system, "condition": condition, "split": split, "metric": metric}
+        """A row, from an `Estimate`. `more` adds keys, or replaces those such as `split`."""
+        row = {"system": system, "condition": condition, "split": "test", "metric": metric}
         times = {"train_seconds": 0.0, "score_seconds": 0.0}
         ci95 = None if estimate.ci95 is None else [float(end) for end in estimate.ci95]
         measured = {"value": float(estimate.value), "ci95": ci95, "n": int(estimate.n)}
@@ -72,13 +71,12 @@ class Results:
         condition: str,
         clips: Sequence[Clip],
         chosen: Sequence[str],
-        split: str = "test",
         **more: Any,
     ) -> None:
         """The accuracy rows for the label chosen for each clip."""
         correct = [clip.label == label for clip, label in zip(clips, chosen, strict=True)]
-        self.add_rate(system, condition, "accuracy", correct, clips, split=split, **more)
-        if split == "test":
+        self.add_rate(system, condition, "accuracy", correct, clips, **more)
+        if more.get("split", "test") == "test":
             self.decisions[system, condition] = dict(zip(clips, chosen, strict=True))
             labels, speakers = [c.label for c in clips], [c.speaker for c in clips]
             balanced = metrics.balanced_accuracy(correct, labels, speakers)

@@ -22,7 +22,7 @@ from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import StoredFeatures
 from smp_speechbrain.mixture.module import require_at_least
 
-RUN_OPTIONS = {
+RUN_OPTIONS: dict[str, Any] = {
     "device": "cpu",
     "distributed_backend": "",
     "noprogressbar": False,
@@ -45,7 +45,7 @@ class Recipe:
 
     def new_system(self) -> System:
         """An untrained copy."""
-        parts = [self.hparams.get(key) for key in ("front_end", "transform", "model")]
+        parts: list[Any] = [self.hparams.get(key) for key in ("front_end", "transform", "model")]
         return System(self.task, *deepcopy(parts))
 
 
@@ -166,7 +166,7 @@ def _for_stored_features(hparams: dict[str, Any], corpus: Corpus) -> dict[str, A
     if hparams["front_end"].in_context:
         raise InputError("it needs audio, but the corpus has only a feats.scp. Give a wav.scp.")
     parts: dict[str, Any] = {"front_end": StoredFeatures()}
-    transform = hparams.get("transform")
+    transform: Any = hparams.get("transform")
     if hasattr(transform, "n_bands"):
         settings, n_bands = transform.settings(), read_features(corpus.splits[0].train[0]).shape[1]
         sizes = {"n_bands": n_bands, "n_atoms": min(settings["n_atoms"], max(1, 3 * n_bands // 4))}

@@ -160,7 +160,8 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     background = recipes[0].hparams.get("background")
     first = background.system if background else recipes[0].new_system()
     workspace.check_audio(first.front_end, split.train, split.valid, split.test)
-    curves, steps = {}, workspace.progress(recipes, "speakers")
+    curves: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    steps = workspace.progress(recipes, "speakers")
     for recipe in steps:
         steps.set_postfix_str(recipe.name)
         task = SpeakerTask(results, recipe)

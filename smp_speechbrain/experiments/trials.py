@@ -50,7 +50,8 @@ class TrialList:
                 named["/".join(parts[start:])].add(clip)
         clips = {name: own.pop() for name, own in named.items() if len(own) == 1}
         clips |= {clip.id: clip for clip in all_clips(split)}
-        enrols, tests = (dict.fromkeys(trial[side] for trial in self.trials) for side in (0, 1))
+        enrols = dict.fromkeys(trial.enrol for trial in self.trials)
+        tests = dict.fromkeys(trial.test for trial in self.trials)
         speakers = {clip.label for clip in split.train}
         unknown = [name for name in enrols if name not in speakers and name not in clips]
         unknown += [name for name in tests if name not in clips]
@@ -73,7 +74,7 @@ class TrialList:
             {name: i for i, name in enumerate(names)} for names in (self.speakers + enrolled, tests)
         )
         self.enrol_index, self.test_index = (
-            torch.tensor([place[trial[side]] for trial in self.trials])
+            torch.tensor([place[str(trial[side])] for trial in self.trials])
             for side, place in enumerate(places)
         )
 

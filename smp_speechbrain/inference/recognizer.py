@@ -124,7 +124,8 @@ class Recognizer(Pretrained):
         self, path_x: AudioPath, path_y: AudioPath, **kwargs: Any
     ) -> tuple[Tensor, Tensor]:
         """`verify_batch` for one pair of files."""
-        score, same = self.verify_batch(*(self.load_audio(p, **kwargs) for p in (path_x, path_y)))
+        first, second = (self.load_audio(path, **kwargs) for path in (path_x, path_y))
+        score, same = self.verify_batch(first, second)
         return score[0], same[0]
 
     def identify_file(self, path: AudioPath) -> Decision:
@@ -155,7 +156,7 @@ class Recognizer(Pretrained):
         if wavs.dim() not in (1, 2) or not wavs.numel():
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
         wavs = torch.atleast_2d(wavs)
-        counts = frames_from_lengths(wav_lens, *wavs.shape, wavs.device).tolist()
+        counts = frames_from_lengths(wav_lens, len(wavs), wavs.shape[1], wavs.device).tolist()
         rate = self.sample_rate
         rows = (
             conform(row[:count].numpy(), rate, rate, f"Row {i} of the batch")
