@@ -1,11 +1,37 @@
+import html
+import io
+import json
 import os
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+ROW_KEYS = {"system", "condition", "split", "metric", "value", "ci95", "n"}
+ROW_KEYS |= {"train_seconds", "score_seconds"}
+SMALL_RUNS = {
+    "speakers": {"n_components": 8, "n_atoms": 24, "number_of_epochs": 3, "map_epochs": 2},
+    "vowels": {
+        "systems": "mfcc_gmm,mfcc_best,mfcc_warped,smp_paper,smp,pca,lda,mfcc_segment,smp_segment,"
+        "mfcc_hmm,smp_hmm,smp_mmi,mfcc_best_mmi,smp_hmm_mmi",
+        "labels": "iy,ae,aa,uw",
+        "snrs": "clean",
+        "unseen_snrs": "",
+        "n_atoms": 6,
+        "number_of_epochs": 2,
+        "mmi_epochs": 2,
+    },
+    "words": {"n_components": 4, "n_states": 3, "n_atoms": 6, "number_of_epochs": 2},
+    "anomalies": {"n_components": 8, "number_of_epochs": 3},
+    "units": {"n_components": 8, "vocab_size": 32, "number_of_epochs": 3},
+}
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +48,126 @@ def synthetic_corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("synthetic") / "corpus"
     write_corpus(folder, n_speakers=8, seconds=2.0)
     return folder
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+class CommandLine:
+    """Runs `smp-speechbrain` in this process. Keyword arguments become `--key value`."""
+
+    def run(self, *words, **options):
+        from smp_speechbrain.cli import main
+
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err):
+            status = main([*map(str, words), *(f"--{k}={v}" for k, v in options.items())])
+        return Outcome(status, out.getvalue(), err.getvalue())
+
+    def __call__(self, *words, **options):
+        outcome = self.run(*words, **options)
+        assert outcome.status == 0, outcome.err
+        return outcome
+
+    def refusal(self, *words, **options):
+        """The message of a command that must fail."""
+        outcome = self.run(*words, **options)
+        assert outcome.status == 1, outcome.out
+        return outcome.err.partition("smp-speechbrain: ")[2]
+
+    def experiment(self, task, data, out, **options):
+        """The rows of results.json, after checking what every experiment writes."""
+        self(task, data_folder=data, output_folder=out, **options)
+        rows = json.loads((out / "results.json").read_text(), parse_constant=pytest.fail)
+        assert rows and all(row.keys() >= ROW_KEYS and row["n"] > 0 for row in rows)
+        report = (out / "report.html").read_text("utf-8")
+        for system in {row["system"] for row in rows}:
+            assert html.escape(system) in report
+            self("list", out / "models" / system)
+        return Rows(rows)
+
+
+class Rows(list):
+    def value(self, system, condition="clean", metric="accuracy", split="test"):
+        wanted = {"system": system, "condition": condition, "metric": metric, "split": split}
+        [row] = [row for row in self if wanted.items() <= row.items()]
+        return row["value"]
+
+    def column(self, key):
+        return {row[key] for row in self}
+
+    def untimed(self):
+        return [{k: v for k, v in row.items() if not k.endswith("_seconds")} for row in self]
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return CommandLine()
+
+
+@pytest.fixture(scope="session")
+def trained(cli, synthetic_corpus, word_folders, tmp_path_factory):
+    """`trained(task)` is the output folder and the rows of a small run, made on first use."""
+
+    @cache
+    def train(task):
+        out = tmp_path_factory.mktemp(task)
+        data = word_folders if task == "words" else synthetic_corpus
+        return out, cli.experiment(task, data, out, **SMALL_RUNS[task])
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def speaker_model(trained):
+    return trained("speakers")[0] / "models" / "smp_malcomx"
+
+
+@pytest.fixture(scope="session")
+def speaker_recording(synthetic_corpus):
+    path = min(synthetic_corpus.rglob("SA1.WAV"))
+    return path.parent.name.lower(), path
+
+
+@pytest.fixture(scope="session")
+def voices(synthetic_corpus):
+    """Each synthetic speaker's recordings. The last two are the test sentences."""
+    folders = sorted(
+        {path.parent for path in synthetic_corpus.rglob("*.WAV")}, key=lambda f: f.name
+    )
+    return {folder.name.lower(): sorted(folder.glob("*.WAV")) for folder in folders}
+
+
+@pytest.fixture
+def people(voices, tmp_path):
+    """A folder for each of three people, with four recordings in each."""
+    for name, paths in zip(("anna", "ben", "cleo"), voices.values(), strict=False):
+        (tmp_path / "people" / name).mkdir(parents=True)
+        for take, path in enumerate(paths[:4]):
+            shutil.copy(path, tmp_path / "people" / name / f"{take}.wav")
+    return tmp_path / "people"
+
+
+@pytest.fixture(scope="session")
+def word_folders(voices, tmp_path_factory):
+    """`word/speaker_take.wav`, where the words are three vowels cut from the sentences."""
+    import soundfile
+
+    root = tmp_path_factory.mktemp("word_folders")
+    for speaker, paths in voices.items():
+        for path in paths[:3]:
+            samples, rate = soundfile.read(path)
+            for line in path.with_suffix(".PHN").read_text().splitlines():
+                start, end, phone = line.split()
+                if phone in ("iy", "aa", "uw"):
+                    (root / phone).mkdir(exist_ok=True)
+                    name = root / phone / f"{speaker}_{path.stem}-{start}.wav"
+                    soundfile.write(name, samples[int(start) : int(end)], rate)
+    return root

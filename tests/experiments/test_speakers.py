@@ -1,0 +1,154 @@
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from smp_speechbrain import Recognizer
+from smp_speechbrain.dataio import corpora, kaldi
+
+QUICK = {"systems": "mfcc_ubm", "n_components": 4, "n_mels": 24, "n_mfcc": 16}
+SYSTEMS = {"mfcc_gmm", "mfcc_ubm", "smp_ubm", "mfcc_malcomx", "smp_malcomx"}
+
+
+def test_every_system_identifies_and_verifies(trained):
+    _, rows = trained("speakers")
+    assert rows.column("system") >= SYSTEMS
+    for system in SYSTEMS:
+        assert rows.value(system) > 0.9
+        assert rows.value(system, metric="eer") < 0.25
+        assert rows.value(system, metric="min_dcf") < 1
+    assert rows.value("smp_malcomx", metric="agreement") > 0.9
+
+
+def test_variants_use_their_own_clips(cli, synthetic_corpus, tmp_path):
+    variants = "little,few,telephone,mismatch,strangers,latecomers"
+    options = QUICK | {"systems": "mfcc_gmm,mfcc_ubm", "variants": variants}
+    rows = cli.experiment("speakers", synthetic_corpus, tmp_path, **options)
+    own = [row for row in rows if row["system"] == "mfcc_ubm"]
+    assert {row["condition"]: row["n"] for row in own if row["metric"] == "accuracy"} == {
+        **dict.fromkeys(["clean", "little", "telephone", "mismatch"], 16),
+        **{"few": 10, "strangers": 12, "latecomers": 4, "latecomers_if_present": 4},
+    }
+    assert [row["n"] for row in own if row["metric"] == "false_accept"] == [4]
+    assert len(cli("list", tmp_path / "models/mfcc_ubm").out.split()) == 8
+
+
+def test_trial_lists_in_both_formats(cli, synthetic_corpus, voices, tmp_path):
+    def name(path):
+        return path.relative_to(synthetic_corpus).as_posix()
+
+    pairs = [(a, b) for a in voices for b in voices]
+    lists = {
+        "kaldi": [
+            f"{a} {b}-{voices[b][-1].stem.lower()} {'non' * (a != b)}target" for a, b in pairs
+        ],
+        "voxceleb": [
+            f"{int(a == b)} {name(voices[a][-2])} {name(voices[b][-1])}" for a, b in pairs
+        ],
+    }
+    trials = tmp_path / "trials"
+    for kind, lines in lists.items():
+        trials.write_text("\n".join(lines))
+        rows = cli.experiment("speakers", synthetic_corpus, tmp_path, trials=trials, **QUICK)
+        assert rows.value("mfcc_ubm", "trials", "eer") < 0.25
+        scores = np.loadtxt(tmp_path / "scores/mfcc_ubm.txt", usecols=2).reshape(8, 8)
+        if kind == "kaldi":
+            speaker, claimed = list(voices)[2], list(voices)[5]
+            model = tmp_path / "models/mfcc_ubm"
+            [record] = cli("verify", model, claimed, voices[speaker][-1], "--json").records
+            assert scores[5, 2] == pytest.approx(record["score"], abs=1e-3)
+
+    first = next(iter(voices))
+    for line, cause in [("nobody target", "nobody"), (f"{first}-sa1 target", "training uses")]:
+        trials.write_text("\n".join([*lists["kaldi"], f"{first} {line}"]))
+        folders = {"data_folder": synthetic_corpus, "output_folder": tmp_path}
+        assert cause in cli.refusal("speakers", trials=trials, **folders, **QUICK)
+
+
+def test_three_people_in_folders(cli, people, voices, tmp_path):
+    rows = cli.experiment("speakers", people, tmp_path / "out", systems="smp_malcomx")
+    assert rows.value("smp_malcomx") == 1
+    files = [paths[-1] for paths in list(voices.values())[:3]]
+    records = cli("identify", tmp_path / "out/models/smp_malcomx", *files, "--json").records
+    assert [record["best"] for record in records] == ["anna", "ben", "cleo"]
+
+
+def test_a_background_model_lends_its_atoms_and_threshold(cli, people, speaker_model, tmp_path):
+    rows = cli.experiment("speakers", people, tmp_path / "out", background=speaker_model)
+    assert rows.column("system") == {"smp_malcomx"} and rows.value("smp_malcomx") == 1
+    old, new = map(Recognizer.from_hparams, (speaker_model, tmp_path / "out/models/smp_malcomx"))
+    assert new.labels == ["anna", "ben", "cleo"]
+    assert new.system.transform.atoms.equal(old.system.transform.atoms)
+    assert new.system.calibration.identify == old.system.calibration.identify
+
+
+def test_features_are_written_and_trained_on(cli, synthetic_corpus, trained, voices, tmp_path):
+    model, data = trained("speakers")[0] / "models/mfcc_gmm", tmp_path / "data"
+    cli("prepare", "speakers", synthetic_corpus, data)
+    for side in ("train", "test"):
+        cli("features", model, data / side, data / side)
+        (data / side / "wav.scp").unlink()
+    speaker, paths = next(iter(voices.items()))
+    clips = {clip.id: clip for clip in corpora.speaker_corpus(data).splits[0].train}
+    recognizer = Recognizer.from_hparams(model)
+    expected = recognizer._features(recognizer.load_audio(paths[0])).frames
+    np.testing.assert_allclose(kaldi.read_features(clips[f"{speaker}-sa1"]), expected, atol=1e-3)
+
+    rows = cli.experiment("speakers", data, tmp_path / "out", n_components=4, map_epochs=1)
+    assert min(rows.value(system) for system in SYSTEMS) > 0.7
+    assert "feats.scp" in cli.refusal("identify", tmp_path / "out/models/smp_ubm", paths[0])
+
+
+def test_a_valid_folder_sets_the_threshold_and_nothing_else(cli, people, voices, tmp_path):
+    data = tmp_path / "data"
+    shutil.copytree(people, data / "train")
+    systems = []
+    for take in (5, 6):
+        for name, paths in zip(("anna", "ben", "cleo"), voices.values(), strict=False):
+            for side, path in (("valid", paths[take]), ("test", paths[-1])):
+                (data / side / name).mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, data / side / name / "0.wav")
+        cli.experiment("speakers", data, tmp_path / "out", **QUICK)
+        systems.append(Recognizer.from_hparams(tmp_path / "out/models/mfcc_ubm").system)
+    first, second = systems
+    assert first.model.biases.equal(second.model.biases)
+    assert first.calibration.identify != second.calibration.identify
+
+
+@pytest.mark.parametrize("rates", [(8000,), (44100, 8000, 16000)])
+def test_training_uses_the_lowest_rate(cli, people, tmp_path, rates):
+    for i, path in enumerate(sorted(people.rglob("*.wav"))):
+        rate = rates[i % len(rates)]
+        soundfile.write(path, soxr.resample(soundfile.read(path)[0], 16000, rate), rate)
+    options = {"systems": "mfcc_gmm,smp_malcomx", "n_components": 4, "map_epochs": 1}
+    rows = cli.experiment("speakers", people, tmp_path / "out", **options)
+    assert rows.value("smp_malcomx") == rows.value("mfcc_gmm") == 1
+    assert Recognizer.from_hparams(tmp_path / "out/models/smp_malcomx").sample_rate == 8000
+
+
+def test_names_stay_text(cli, people, tmp_path):
+    names = ["!new:os.system $(x)", "<script>José 王", "=1+1"]
+    for folder, name in zip(sorted(people.iterdir()), names, strict=True):
+        folder.rename(people / name)
+    out = tmp_path / "out"
+    cli.experiment("speakers", people, out, **QUICK)
+    assert Recognizer.from_hparams(out / "models/mfcc_ubm").labels == names
+    report = (out / "report.html").read_text("utf-8")
+    assert "<script" not in report and "&lt;script&gt;José 王" in report
+    table = (out / "decisions.csv").read_text("utf-8-sig")
+    assert "'=1+1" in table and ",=" not in table and "\n=" not in table
+
+
+@pytest.mark.parametrize("stage", ["headers", "samples"])
+def test_problems_are_listed_together(cli, people, tmp_path, stage):
+    if stage == "headers":
+        (people / "anna/0.wav").write_bytes(b"")
+        shutil.copy(people / "ben/0.wav", people / "ben/3.wav")
+    else:  # one in training and one in test
+        soundfile.write(people / "anna/0.wav", np.zeros(8000), 16000)
+        soundfile.write(people / "ben/3.wav", np.full(8000, np.nan), 16000, "FLOAT")
+    message = cli.refusal("speakers", data_folder=people, output_folder=tmp_path / "out", **QUICK)
+    assert "2 problems" in message and "anna/0.wav" in message and "ben/3.wav" in message
+    assert not (tmp_path / "out/train_log.txt").exists()
