@@ -1,10 +1,11 @@
-# The model for `inspect`: MALCOM X's surprise and the abruptness of change, weighed by a
+# The model for `inspect`: MALCOM X's jitter and the abruptness of change, weighed by a
 # classifier that learns from disordered copies of the training speech.
 seed: 0
 sample_rate: 16000
 
 n_mels: 64
 n_mfcc: 64
+win_length: 40
 
 n_components: 64
 n_dimensions: 8
@@ -26,6 +27,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
     speech_range_db: null
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
+    win_length: !ref <win_length>
 
 model: !new:smp_speechbrain.DisorderDetector
     model: !new:smp_speechbrain.MalcomX

@@ -4,8 +4,9 @@ sample_rate: 16000
 
 n_mels: 40
 n_mfcc: 20
+win_length: 50
 
-reach: 10
+reach: 15
 
 front_end: !new:smp_speechbrain.SpeechFrames
     features: !name:speechbrain.lobes.features.MFCC
@@ -15,6 +16,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
     speech_range_db: null
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
+    win_length: !ref <win_length>
 
 model: !new:smp_speechbrain.FrameDistance
     reach: !ref <reach>

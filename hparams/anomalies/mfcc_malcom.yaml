@@ -4,6 +4,7 @@ sample_rate: 16000
 
 n_mels: 40
 n_mfcc: 20
+win_length: 50
 
 n_components: 64
 n_dimensions: 8
@@ -22,6 +23,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
     speech_range_db: null
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
+    win_length: !ref <win_length>
 
 transform: !new:smp_speechbrain.KMeans
     n_components: !ref <n_components>

@@ -26,6 +26,7 @@ reach: 25
 
 n_dimensions: 8
 cutoff_hz: 8.0
+solver_steps: 5
 map_epochs: 4
 shortlist: 5
 bias_scale: 0.5
@@ -60,6 +61,7 @@ model: !new:smp_speechbrain.MalcomSpeakers
         acoustic_scale: !ref <acoustic_scale>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>
+        solver_steps: !ref <solver_steps>
     relevance: !ref <relevance>
     top_k: !ref <top_k>
     weight_scale: !ref <weight_scale>

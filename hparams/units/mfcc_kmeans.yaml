@@ -4,7 +4,7 @@ sample_rate: 16000
 
 n_mels: 24
 n_mfcc: 13
-deltas: true
+deltas: false
 remove_mean: true
 
 n_components: 64

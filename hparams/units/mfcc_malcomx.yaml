@@ -4,7 +4,7 @@ sample_rate: 16000
 
 n_mels: 24
 n_mfcc: 13
-deltas: true
+deltas: false
 remove_mean: true
 
 n_components: 64
@@ -12,7 +12,6 @@ vocab_size: 512
 
 n_dimensions: 8
 cutoff_hz: 8.0
-acoustic_scale: 0.3
 
 number_of_epochs: 15
 tolerance: 0.001
@@ -32,6 +31,5 @@ model: !new:smp_speechbrain.SpeechTokenizer
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>
-        acoustic_scale: !ref <acoustic_scale>
         seed: !ref <seed>
     vocab_size: !ref <vocab_size>

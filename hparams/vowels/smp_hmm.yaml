@@ -10,12 +10,12 @@ frame_step: 3
 f_max: 5500
 
 n_states: 3
-n_atoms: 16
+n_atoms: 24
 n_clusters: 1
 shrinkage: 1000
 ridge: 0.3
 
-number_of_epochs: 5
+number_of_epochs: 3
 tolerance: 0.01
 
 front_end: !new:smp_speechbrain.SpeechFrames

@@ -3,15 +3,14 @@ seed: 0
 sample_rate: 16000
 
 n_mels: 24
-n_mfcc: 13
+n_mfcc: 9
 deltas: true
-remove_mean: false
-speech_range_db: null
+remove_mean: true
+speech_range_db: 30
 
 n_components: 16
 covariance: diagonal
-shrinkage: 0
-variance_floor: 0.01
+shrinkage: 1000
 
 number_of_epochs: 10
 tolerance: 0.01
@@ -21,6 +20,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
         context: false
         n_mfcc: !ref <n_mfcc>
         deltas: !ref <deltas>
+    trim: true
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     remove_mean: !ref <remove_mean>
@@ -30,5 +30,4 @@ model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>
     covariance: !ref <covariance>
     shrinkage: !ref <shrinkage>
-    variance_floor: !ref <variance_floor>
     seed: !ref <seed>

@@ -4,15 +4,16 @@ sample_rate: 16000
 baselines: [mfcc_gmm]
 
 n_mels: 24
-n_mfcc: 13
+n_mfcc: 9
 deltas: true
-remove_mean: false
+remove_mean: true
+speech_range_db: 30
 
 n_states: 8
 n_components: 1
-covariance: full
+covariance: diagonal
 shrinkage: 1000
-ridge: 0.1
+ridge: 0.0
 
 number_of_epochs: 5
 tolerance: 0.01
@@ -22,10 +23,11 @@ front_end: !new:smp_speechbrain.SpeechFrames
         context: false
         n_mfcc: !ref <n_mfcc>
         deltas: !ref <deltas>
-    speech_range_db: null
+    trim: true
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     remove_mean: !ref <remove_mean>
+    speech_range_db: !ref <speech_range_db>
 
 model: !new:smp_speechbrain.HMMClassifier
     emissions: !new:smp_speechbrain.GaussianClassifier

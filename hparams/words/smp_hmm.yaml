@@ -4,28 +4,30 @@ sample_rate: 16000
 baselines: [mfcc_gmm, mfcc_hmm]
 featured: true
 
-n_mels: 16
+n_mels: 12
 n_frames: 3
 frame_step: 3
-remove_mean: false
+remove_mean: true
+speech_range_db: 30
 
 n_states: 8
-n_atoms: 16
+n_atoms: 24
 n_clusters: 1
-shrinkage: 1000
-ridge: 0.3
+shrinkage: 100000
+ridge: 0.1
 
-number_of_epochs: 5
+number_of_epochs: 3
 tolerance: 0.01
 
 front_end: !new:smp_speechbrain.SpeechFrames
     features: !name:smp_speechbrain.LogMel
-    speech_range_db: null
+    trim: true
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     n_frames: !ref <n_frames>
     frame_step: !ref <frame_step>
     remove_mean: !ref <remove_mean>
+    speech_range_db: !ref <speech_range_db>
 
 model: !new:smp_speechbrain.HMMClassifier
     emissions: !new:smp_speechbrain.SMPClassifier

@@ -69,9 +69,9 @@ class StoredFeatures(FrontEnd):
 class SpeechFrames(FrontEnd):
     """Runs `features`, such as SpeechBrain's `MFCC`, on audio scaled to a standard speech level.
 
-    Frames more than `speech_range_db` under the peak get weight 0. With `remove_mean`, the speech
-    frames' mean is subtracted. With `n_frames` above 1, each frame is joined by its neighbours
-    `frame_step` apart.
+    Frames more than `speech_range_db` under the peak get weight 0; with `trim` they are cut off the
+    ends instead. With `remove_mean`, the speech frames' mean is subtracted. With `n_frames` above
+    1, each frame is joined by its neighbours `frame_step` apart.
 
     >>> from smp_speechbrain.lobes.mel import LogMel
     >>> tone = np.sin(np.arange(16000, dtype=np.float32)) * (np.arange(16000) < 8000)
@@ -91,6 +91,7 @@ class SpeechFrames(FrontEnd):
         f_min: float = 50.0,
         f_max: float | None = None,
         speech_range_db: float | None = 25.0,
+        trim: bool = False,
         remove_mean: bool = False,
         n_frames: int = 1,
         frame_step: int = 2,
@@ -111,7 +112,7 @@ class SpeechFrames(FrontEnd):
             win_length=win_length,
             hop_length=hop_length,
         )
-        self.speech_range_db, self.remove_mean = speech_range_db, remove_mean
+        self.speech_range_db, self.trim, self.remove_mean = speech_range_db, trim, remove_mean
         self.offsets = [frame_step * (i - n_frames // 2) for i in range(n_frames)]
         uses_deltas = getattr(self.features, "deltas", False)
         self.margin = (
@@ -128,6 +129,10 @@ class SpeechFrames(FrontEnd):
             last = len(samples) if end is None else round(end * self.sample_rate)
             n_frames = 1 + max(0, last - first) // self.hop
             gain, speech = self._speech(samples, first, n_frames)
+            if self.trim:
+                low, high = np.flatnonzero(speech)[[0, -1]].tolist()
+                first, n_frames = first + low * self.hop, high + 1 - low
+                speech = np.ones(n_frames, bool)
             masks.append(speech)
             for done in range(0, n_frames, PIECE_FRAMES):
                 size = min(PIECE_FRAMES, n_frames - done)

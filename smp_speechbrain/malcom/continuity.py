@@ -8,13 +8,13 @@ from torch import Tensor
 
 from smp_speechbrain.malcom.basis import PathBasis
 from smp_speechbrain.malcom.solver import Bound, Gaussian, PathProblem
+from smp_speechbrain.malcom.start import start_by_continuity, start_by_time
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel, Statistics, add_up
 from smp_speechbrain.mixture.kernels import chunk_size, normalize_, outer
 from smp_speechbrain.mixture.module import full_precision, require_at_least, require_choice
 
 MAP_PRIOR = 0.1  # the precision of a Gaussian prior on each slope; it keeps rare codes finite
-MAX_START_SLOPE = 4.0
 MAX_STEP = 1.5
 MAX_RETRIES = 3
 
@@ -39,7 +39,6 @@ class ContinuityModel(EMModel):
     biases: Tensor
     slopes: Tensor
     mean_path: Tensor
-    log_shares: Tensor
     accepted: Tensor
     retries: Tensor
 
@@ -59,7 +58,7 @@ class ContinuityModel(EMModel):
         self.n_dimensions, self.n_mean_points = n_dimensions, n_mean_points
         self.spacing = max(1, round(frame_rate_hz / (2 * cutoff_hz)))
         self.solver_steps, self.solver_rounds = solver_steps, solver_rounds
-        self.declare("biases", "slopes", "mean_path", "log_shares", "accepted")
+        self.declare("biases", "slopes", "mean_path", "accepted")
         self.register_buffer("retries", torch.tensor(0))
 
     @property
@@ -144,16 +143,6 @@ class ContinuityModel(EMModel):
             ]
         )
 
-    @torch.no_grad()
-    @full_precision()
-    def frame_gains(self, batch: Batch) -> Tensor:
-        """What the path adds to each frame's score over fixed mixture weights, [N]."""
-        gains = []
-        for part, rows, problem, belief in self.solutions(batch):
-            static = normalize_(problem.log_evidence + self.log_shares.to(problem.log_evidence))
-            gains.append(_every_row(part, rows, problem.bound(belief).frame_scores - static))
-        return torch.cat(gains)
-
     def frame_units(self, batch: Batch) -> Tensor:
         """Each frame's most probable component in its context, [N]."""
         return self.frame_posteriors(batch).argmax(1)
@@ -196,25 +185,17 @@ class ContinuityModel(EMModel):
         return (1 - (place - points).abs()).clamp(min=0)
 
     def _start_map(self, sample: Batch) -> None:
-        """Start from the directions in which the low-passed posteriors vary most."""
-        weighted = self.log_evidence(sample.frames)
-        normalize_(weighted, sample.frame_weights)
-        counts = weighted.sum(0).double() + 0.1
-        shares = counts / counts.sum()
-        self.log_shares = shares.log()
-        smooth = sample.window_sums(weighted, 2 * self.spacing) - weighted
-        together = (weighted.T @ smooth).double()
-        together = 0.5 * (together + together.T) / together.sum().clamp(min=1e-12)
-        margin = together.sum(0)
-        values, vectors = torch.linalg.eigh((together - outer(margin)) / outer(shares.sqrt()))
-        leading = (vectors * values.clamp(1e-3, 1).sqrt()).flip(1)[:, : self.n_dimensions]
-        slopes = leading * leading.gather(0, leading.abs().argmax(0, keepdim=True)).sign()
-        slopes = slopes / shares.sqrt()[:, None]
-        slopes = slopes / (slopes.norm(dim=1, keepdim=True) / MAX_START_SLOPE).clamp(min=1)
-        slopes = torch.nn.functional.pad(slopes, (0, self.n_dimensions - slopes.shape[1]))
-        self.slopes = slopes.contiguous()  # as a loaded model's are, so that both round alike
-        self.biases = shares.log() - 0.25 * self.slopes.square().sum(1)
-        self.mean_path = slopes.new_zeros(self.n_mean_points, self.n_dimensions)
+        posteriors = self.log_evidence(sample.frames)
+        normalize_(posteriors, sample.frame_weights)
+        shares = posteriors.sum(0).double() + 0.1
+        shares = shares / shares.sum()
+        if self.n_mean_points > 1:
+            start = start_by_time(sample, posteriors, self.n_dimensions, self.n_mean_points)
+        else:
+            start = start_by_continuity(sample, posteriors, shares, self.n_dimensions, self.spacing)
+        # Contiguous, as a loaded model's are, so that both round alike.
+        offsets, self.slopes, self.mean_path = (part.contiguous() for part in start)
+        self.biases = shares.log() + offsets
         self.retries = torch.zeros_like(self.retries)
 
     def _accumulate(self, batch: Batch) -> Statistics:
@@ -273,8 +254,6 @@ class ContinuityModel(EMModel):
     def _maximize(self, statistics: Statistics) -> None:
         """One Newton step on the bound for each component, and the mean path's regression."""
         size = self.n_dimensions
-        counts = statistics["observed"][:, 0] + 0.1
-        self.log_shares = (counts / counts.sum()).log()
         curvature = statistics["expected"].view(-1, size + 1, size + 1).clone()
         variances = statistics["variances"].view(-1, size, size)
         gradient = statistics["observed"] - curvature[:, 0]

@@ -11,12 +11,32 @@ from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.classifier import GaussianClassifier
 from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.kernels import log_sum_exp_
-from smp_speechbrain.mixture.module import Configured, require_at_least
+from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
 ORDERLY, SHUFFLED, CUT, FADED = range(4)
+LASTING_WEIGHT = 3.0  # a window of frames holds about this many independent looks
 CHANGE_OFFSETS = (-3, -1, 0, 1, 3)
 CHANGE_LAGS = (1, 2)
 CHANGE_BANDS = (0, 1, 4, 13, 24)  # the first coefficient of each group: level, tilt, formants, ...
+
+
+@torch.no_grad()
+@full_precision()
+def path_jitter(model: ContinuityModel, batch: Batch) -> Tensor:
+    """How much each frame jerks at the path, less what the path's own speed explains: [N].
+
+    A frame pulls the path by the gradient of Eq. 15. In orderly speech that pull changes slowly,
+    or changes while the path is on the move. Frames out of order pull to and fro.
+    """
+    scores = []
+    for part, _, problem, belief in model.solutions(replace(batch, weights=None)):
+        bound = problem.bound(belief)
+        pull = (bound.posteriors - bound.priors) @ problem.slopes
+        before, after = part.neighbours(torch.tensor([-1, 1])).T
+        speed = (bound.path - bound.path[before]).norm(dim=1)
+        jerk = (pull[before] - 2 * pull + pull[after]).norm(dim=1)
+        scores.append(jerk - model.spacing * speed)
+    return torch.cat(scores)
 
 
 class DisorderScorer(Configured):
@@ -57,7 +77,7 @@ class FrameDistance(DisorderScorer):
 
 
 class Surprise(DisorderScorer):
-    """How much worse the smooth path explains each frame than fixed weights do.
+    """A MALCOM model's `path_jitter`.
 
     A plain mixture has no path. Its score is minus the mean log density, which order cannot change.
 
@@ -76,7 +96,7 @@ class Surprise(DisorderScorer):
     def frame_scores(self, batch: Batch) -> Tensor:
         if isinstance(self.model, GaussianMixture):
             return -self.model.log_prob(batch.frames)
-        return self._smoothed(batch, -self.model.frame_gains(batch))
+        return self._smoothed(batch, path_jitter(self.model, batch))
 
     def recording_scores(self, batch: Batch, frame_scores: Tensor) -> Tensor:
         if isinstance(self.model, GaussianMixture):
@@ -85,7 +105,7 @@ class Surprise(DisorderScorer):
 
 
 class DisorderDetector(DisorderScorer):
-    """Weighs MALCOM X's surprise together with how abruptly the cepstrum changes.
+    """Weighs MALCOM X's `path_jitter` together with how abruptly the cepstrum changes.
 
     `model` sees the first `n_features` coefficients. `classifier` learns from the `cues` of frames
     that are orderly, shuffled, at a cut and at a cross-fade. A frame's score is the log odds of
@@ -114,7 +134,7 @@ class DisorderDetector(DisorderScorer):
 
     def cues(self, batch: Batch) -> Tensor:
         """What the classifier knows of each frame, [N, cues]."""
-        frames, gains = batch.frames, self.model.frame_gains(self.model_input(batch))
+        frames, jitter = batch.frames, path_jitter(self.model, self.model_input(batch))
         order = torch.arange(frames.shape[1], device=frames.device)
         firsts = order.new_tensor([first for first in CHANGE_BANDS if first < len(order)])
         bands = torch.nn.functional.one_hot(torch.bucketize(order, firsts, right=True) - 1).float()
@@ -125,7 +145,9 @@ class DisorderDetector(DisorderScorer):
         def size(differences: Tensor) -> Tensor:
             return (differences.square() @ bands).log1p()
 
-        cues = [self._smoothed(batch, gains, reach)[:, None].asinh() for reach in (1, self.reach)]
+        before, after = around(frames, -1, 1).unbind(1)
+        lasting = [jitter / 10, size(frames - before).mean(1), size(2 * frames - before - after).mean(1)]
+        cues = [self._smoothed(batch, cue, reach)[:, None] for cue in lasting for reach in (1, 5)]
         for lag in CHANGE_LAGS:
             before, after = around(frames, -lag, lag).unbind(1)
             cues.append(around(size(after - before), *CHANGE_OFFSETS).flatten(1))
@@ -138,5 +160,5 @@ class DisorderDetector(DisorderScorer):
         scores = self.classifier.log_prob(self.cues(batch)).float()
         odds = scores[:, 1:] - scores[:, :1]
         # Shuffling lasts, so it has to show in the frames around too.
-        odds[:, SHUFFLED - 1] = self._smoothed(batch, odds[:, SHUFFLED - 1])
+        odds[:, SHUFFLED - 1] = LASTING_WEIGHT * self._smoothed(batch, odds[:, SHUFFLED - 1])
         return log_sum_exp_(odds)

@@ -6,6 +6,7 @@ from torch import Tensor
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.malcom.continuity import ContinuityModel, Solution
 from smp_speechbrain.malcom.solver import Bound
+from smp_speechbrain.malcom.start import phases
 from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gmm import GaussianMixture
@@ -41,7 +42,7 @@ class MalcomX(ContinuityModel):
         shrinkage: float = 0.0,
         variance_floor: float = 1e-3,
         frames_per_component: int = 0,
-        solver_steps: int = 5,
+        solver_steps: int = 8,
         solver_rounds: int = 1,
         acoustic_scale: float = 1.0,
         mixture: GaussianMixture | None = None,
@@ -66,7 +67,13 @@ class MalcomX(ContinuityModel):
         return super().log_prior() + self.acoustic_scale * self.mixture.log_prior()
 
     def _initialize(self, sample: Batch) -> None:
-        if self.trains_mixture:
+        if self.trains_mixture and self.n_mean_points > 1:  # a component for each stretch of a word
+            self.mixture.initialize(sample)
+            size = len(self.mixture.weights)
+            stretches = torch.nn.functional.one_hot((phases(sample) * size).long(), size)
+            stretches = stretches * sample.frame_weights[:, None]
+            self.mixture.start_from(self.mixture.design_sums(sample.frames, stretches))
+        elif self.trains_mixture:
             self.mixture.fit_batches([sample], WARM_UP_EPOCHS)
         self._start_map(sample)
 
@@ -106,7 +113,7 @@ class Malcom(ContinuityModel):
         cutoff_hz: float = 8.0,
         frame_rate_hz: float = 100.0,
         n_mean_points: int = 1,
-        solver_steps: int = 5,
+        solver_steps: int = 8,
         solver_rounds: int = 1,
     ) -> None:
         super().__init__(

@@ -105,12 +105,14 @@ class Gaussians(EMModel):
         standard = ((frames - self.centre) * self.variance.rsqrt()).float()
         cells = groups * size + nearest_seeds(standard, groups, n_groups, size, self.seed)
         sums = self._cell_sums(sample, cells, n_groups * size)
-        sums = sums.view(*([n_groups] if self.supervised else []), size, -1)
+        self.start_from(sums.view(*([n_groups] if self.supervised else []), size, -1))
+
+    def start_from(self, sums: Tensor) -> None:
+        """Set the reference and the parameters from the sums [..., C, E] of a first assignment."""
         self.blur = self.centre.new_zeros(())
         pooled = self._pool(self._moments(sums))
-        blur = self.ridge * (pooled.diagonal() if self.full else pooled).mean().expand_as(
-            self.centre
-        )
+        variance = (pooled.diagonal() if self.full else pooled).mean()
+        blur = self.ridge * variance.expand_as(self.centre)
         self.blur = blur.diag() if self.full else blur.clone()
         self.reference = pooled + self.blur
         self.maximize(sums)

@@ -53,10 +53,6 @@ class GaussianMixture(Gaussians):
         """log p(frame | component), or with the weights log p(frame, component): [N, C]."""
         return torch.cat([joint for _, joint in self._chunks(frames, with_weights)])
 
-    def frame_scores(self, batch: Batch) -> Tensor:
-        """Each frame's log density, [N]."""
-        return self.log_prob(batch.frames)
-
     def sequence_scores(self, batch: Batch) -> Tensor:
         """Each sequence's log-likelihood, [B]."""
         return batch.sum(self.log_prob(batch.frames).double() * batch.frame_weights)

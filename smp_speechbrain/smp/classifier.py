@@ -19,7 +19,7 @@ from smp_speechbrain.smp.dictionary import (
     shared_dictionary,
 )
 from smp_speechbrain.smp.noise import compensated_scores, excess_noise
-from smp_speechbrain.smp.pursuit import pursue_likelihood
+from smp_speechbrain.smp.pursuit import MIN_NOVELTY, pursue_likelihood
 
 
 class AtomMixtures(GaussianClassifier):
@@ -151,8 +151,11 @@ class SMPClassifier(AtomMixtures):
     def filters(self, atoms: Tensor, active: Tensor) -> Tensor:
         """The atoms made orthonormal under the reference, so that p₀(a) = N(0, I)."""
         shapes = self.atom_shapes(atoms) * active[..., None]
-        gram = shapes @ self.reference @ shapes.mT + (~active).to(shapes).diag_embed()
-        return torch.linalg.solve_triangular(torch.linalg.cholesky(gram), shapes, upper=False)
+        whitened = shapes @ torch.linalg.cholesky(self.reference)
+        # QR, since the Gram matrix of many overlapping atoms is too ill-conditioned to factor.
+        root = torch.linalg.qr(torch.cat([whitened, (~active).to(shapes).diag_embed()], -1).mT).R.mT
+        root = root * root.diagonal(0, -2, -1).sign()[..., None, :]
+        return torch.linalg.solve_triangular(root, shapes, upper=False)
 
     def natural_parameters(self) -> tuple[Tensor, Tensor, Tensor]:
         constant, linear, precision = natural_parameters(self.means, self.covariances)
@@ -206,6 +209,12 @@ class SMPClassifier(AtomMixtures):
         offsets = moments.means - (share[..., None] * moments.means).sum(1, keepdim=True)
         return super()._pool(moments._replace(covariances=moments.covariances + outer(offsets)))
 
+    def _redundant(self, atoms: Tensor) -> Tensor:
+        """Which atoms add no direction. Pursuit's float32 energies can miss that in a full basis."""
+        shapes = self.atom_shapes(atoms) @ torch.linalg.cholesky(self.reference)
+        novelty = torch.linalg.qr(shapes.mT, mode="r").R.diagonal(0, -2, -1).square()
+        return novelty < 0.5 * MIN_NOVELTY * shapes.square().sum(-1)
+
     def _fit_components(self, moments: Moments) -> None:
         """Pursue new atoms, and keep a cluster's old ones if they still gain more."""
         covariances = self._shrink(moments)
@@ -217,6 +226,7 @@ class SMPClassifier(AtomMixtures):
         dictionary = self.dictionary
         index, gains = pursue_likelihood(dictionary, self.reference, n, m, s, n_atoms)
         atoms = dictionary.parameters[index].view(len(counts), -1, n_atoms, len(PARAMETERS))
+        gains = gains.masked_fill(self._redundant(atoms).flatten(0, 1), -torch.inf)
         worth = (gains - self.min_gain).cumsum(-1)
         kept = torch.arange(n_atoms, device=index.device) <= worth.argmax(-1, keepdim=True)
         active = kept.view(atoms.shape[:3])
