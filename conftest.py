@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from speechbrain.utils.importutils import LazyModule
 
+# Hypothesis asks every module for its file, which would make SpeechBrain import optional extras.
+LazyModule.__file__ = None
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

@@ -4,15 +4,15 @@ seed: 0
 sample_rate: 16000
 baselines: [mfcc_ubm]
 
-n_mels: 96
+n_mels: 128
 n_mfcc: 96
 deltas: false
-win_length: 40
+win_length: 64
 hop_length: 20
 speech_range_db: 25
 
 n_components: 32
-frames_per_component: 300
+frames_per_component: 1000
 covariance: full
 shrinkage: 200
 variance_floor: 0.01

@@ -14,7 +14,7 @@ generic: 0.02
 ridge: 0.02
 
 n_components: 32
-frames_per_component: 300
+frames_per_component: 1000
 covariance: full
 shrinkage: 200
 variance_floor: 0.01

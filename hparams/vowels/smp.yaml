@@ -18,7 +18,7 @@ n_components: 1
 shrinkage: 40
 ridge: 0.5
 
-number_of_epochs: 8
+number_of_epochs: 4
 tolerance: 0.001
 
 front_end: !new:smp_speechbrain.TokenSpectra

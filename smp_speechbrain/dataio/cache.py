@@ -88,6 +88,12 @@ class Dataset(Sequence[Batch]):
         key = digest(self.key, other.key)
         return Dataset(key, self.readers + other.readers, self.indices + other.indices)
 
+    def every(self, step: int) -> "Dataset":
+        """Every `step`-th batch."""
+        if step == 1:
+            return self
+        return Dataset(digest(self.key, step), self.readers[::step], self.indices[::step])
+
     def mapped(self, change: Callable[[Batch, Tensor], Batch], name: Any) -> "Dataset":
         """Each batch after `change(batch, its clips' indices)`. `name` must identify the change."""
 

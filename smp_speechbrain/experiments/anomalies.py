@@ -186,6 +186,7 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     speakers, steps = [clip.speaker for clip in clips], workspace.progress(recipes, "anomalies")
     for recipe in steps:
         steps.set_postfix_str(recipe.name)
+        workspace.check_audio(recipe.new_system().front_end, train_clips, clips)
         system, seconds = train(workspace, recipe, train_clips)
         workspace.save(system, recipe.name)
         data = workspace.features(system.front_end, clips)

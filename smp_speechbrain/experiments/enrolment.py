@@ -1,5 +1,6 @@
 """Training a speaker system: atoms, universal model, speakers and calibration."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
@@ -71,15 +72,17 @@ class Enrolment:
         clean, data = self._features(system)
         held_from = torch.ones(len(self.clips)) if self.valid else _held_from(self.clips)
         seen = _portion(data, held_from, held=False)
-        transform = workspace.train_transform(system, seen, recipe)
+        step = self._universal_step(seen)
+        transform = workspace.train_transform(system, seen.every(step), recipe)
         seen, model = workspace.transformed(system, seen, transform), system.model
         stages = [transform, Trained("", 0.0)]
         if isinstance(model, SpeakerModels):
+            sample = seen.every(step)
             if not isinstance(model, MalcomSpeakers) or not model.malcom.trains_mixture:
-                stages.append(workspace.train(model.mixture, seen, recipe))
+                stages.append(workspace.train(model.mixture, sample, recipe))
             if isinstance(model, MalcomSpeakers):
                 stages.append(
-                    workspace.train(model.malcom, seen, recipe, stages[-1].key, "map_epochs")
+                    workspace.train(model.malcom, sample, recipe, stages[-1].key, "map_epochs")
                 )
         universal = stages[-1].key
         stages.append(workspace.train(model, seen, recipe, universal))
@@ -106,6 +109,12 @@ class Enrolment:
         data = self.workspace.transformed(enrolled.system, data, enrolled.transform)
         trained = self.workspace.train(enrolled.system.model, data, self.recipe, enrolled.universal)
         return enrolled._replace(seconds=enrolled.seconds + trained.seconds)
+
+    def _universal_step(self, data: Dataset) -> int:
+        """How far apart the batches lie that train the atoms and the universal model."""
+        hours = sum(self.workspace.seconds(self.clips[i]) for i in torch.cat(data.indices)) / 3600
+        limit = self.workspace.settings["universal_hours"]
+        return max(1, math.ceil(hours / limit)) if limit else 1
 
     def _features(self, system: System) -> tuple[Dataset, Dataset]:
         """The clean features, and all that training uses."""

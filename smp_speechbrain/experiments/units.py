@@ -26,6 +26,7 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     durations = np.array([workspace.seconds(clip) for clip in test])
     for recipe in workspace.progress(recipes, "units"):
         system = recipe.new_system().to(workspace.device)
+        workspace.check_audio(system.front_end, train, test)
         tokenizer, data = system.model, workspace.features(system.front_end, train)
         trained = workspace.train(tokenizer.model, data, recipe)
         tokenizer.pieces.fit(

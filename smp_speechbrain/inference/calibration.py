@@ -7,7 +7,10 @@ from smp_speechbrain.mixture.module import Configured
 
 EXPONENTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 LOG_SCALES = (-8.0, 8.0)
-STRANGER_SHARE = 0.4  # of the median target score: the least threshold for "known"
+# The least thresholds, as shares of the median target score. Enrolled speakers make too easy
+# strangers, since the universal model is made of their voices.
+IDENTIFY_SHARE = 0.55
+VERIFY_SHARE = 0.3
 
 
 class Calibration(Configured):
@@ -72,10 +75,11 @@ class Calibration(Configured):
         A stranger is imitated by hiding the true speaker's score.
         """
         targets, others = split_trials(scores, labels)
-        # Few enrolled speakers make poor strangers: the universal model is made of their voices.
-        least = STRANGER_SHARE * float(targets.median())
-        self.identify.fill_(max(equal_error_threshold(targets, others.amax(1)), least))
-        self.verify.fill_(max(equal_error_threshold(targets, others.flatten()), least))
+        typical = float(targets.median())
+        best_other = equal_error_threshold(targets, others.amax(1))
+        any_other = equal_error_threshold(targets, others.flatten())
+        self.identify.fill_(max(best_other, IDENTIFY_SHARE * typical))
+        self.verify.fill_(max(any_other, VERIFY_SHARE * typical))
 
 
 def split_trials(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

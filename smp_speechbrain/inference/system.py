@@ -95,7 +95,9 @@ class System(Configured):
         scores = self.model.class_scores(batch)
         if self.task == "speakers" and not isinstance(self.model, SpeakerModels):
             # The others stand in for a universal model.
-            scores = scores - scores.mean(1, keepdim=True)
+            # The runners-up stand in for a universal model.
+            cohort = scores.topk(2 + len(self.labels) // 10).values[:, 1:]
+            scores = scores - cohort.mean(1, keepdim=True)
         return scores + self.log_priors if len(self.log_priors) else scores
 
     def log_posteriors(self, batch: Batch) -> Tensor:

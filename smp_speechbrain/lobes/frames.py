@@ -13,7 +13,7 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
-BANDWIDTH = 0.95  # of the Nyquist frequency; resamplers and codecs differ above it
+BANDWIDTH = 0.9  # of the Nyquist frequency; resamplers and codecs differ above it
 ENERGY_MS = 20
 PEAK_QUANTILE = 0.98  # so that a click does not set the level
 AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak

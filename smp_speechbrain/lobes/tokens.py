@@ -166,7 +166,7 @@ class TokenCepstra(TokenFrontEnd):
     >>> from speechbrain.lobes.features import MFCC
     >>> noise = np.random.default_rng(0).standard_normal(8000).astype(np.float32)
     >>> ours = TokenCepstra(MFCC)([Excerpt(noise, 0.1, 0.3)]).frames[0]
-    >>> mfcc = MFCC(False, False, n_fft=512, n_mels=24, n_mfcc=13, f_min=50, f_max=7600)
+    >>> mfcc = MFCC(False, False, n_fft=512, n_mels=24, n_mfcc=13, f_min=50, f_max=7200)
     >>> torch.allclose(ours, mfcc(torch.from_numpy(noise)[None])[0, 20, 1:], atol=1e-2)
     True
     """

@@ -113,7 +113,7 @@ class ContinuityModel(EMModel):
     def score(self, problem: PathProblem, best_path: bool = False) -> Tensor:
         """Solve a problem, and return the evidence or best-path score of its sequences."""
         if best_path:
-            return problem.path_scores(problem.best_path(3 * self.solver_steps))
+            return problem.path_scores(problem.best_path(3 * self.solver_steps // 2))
         return problem.total(problem.bound(self.solve(problem)))
 
     def solve(self, problem: PathProblem) -> Gaussian:

@@ -146,7 +146,11 @@ class DisorderDetector(DisorderScorer):
             return (differences.square() @ bands).log1p()
 
         before, after = around(frames, -1, 1).unbind(1)
-        lasting = [jitter / 10, size(frames - before).mean(1), size(2 * frames - before - after).mean(1)]
+        lasting = [
+            jitter / 10,
+            size(frames - before).mean(1),
+            size(2 * frames - before - after).mean(1),
+        ]
         cues = [self._smoothed(batch, cue, reach)[:, None] for cue in lasting for reach in (1, 5)]
         for lag in CHANGE_LAGS:
             before, after = around(frames, -lag, lag).unbind(1)

@@ -21,7 +21,9 @@ class Start(NamedTuple):
     mean_path: Tensor
 
 
-def start_by_continuity(sample: Batch, posteriors: Tensor, shares: Tensor, n_dimensions: int, spacing: int) -> Start:
+def start_by_continuity(
+    sample: Batch, posteriors: Tensor, shares: Tensor, n_dimensions: int, spacing: int
+) -> Start:
     """The directions in which the low-passed posteriors [N, C] vary most."""
     smooth = sample.window_sums(posteriors, 2 * spacing) - posteriors
     together = (posteriors.T @ smooth).double()

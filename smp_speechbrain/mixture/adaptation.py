@@ -201,8 +201,8 @@ class SpeakerModels(EMModel):
         width = posteriors.shape[1] + design.shape[1]
         for rows, real, group in kernels.blocks_by_group(batch.sequence[frames], len(batch), width):
             rows = frames[rows]
-            shares = posteriors[rows].mul_((weights[rows] * real)[..., None])
-            sums.index_add_(0, group, shares.mT @ design[rows])
+            shares = kernels.take(posteriors, rows).mul_((weights[rows] * real)[..., None])
+            sums.index_add_(0, group, shares.mT @ kernels.take(design, rows))
         return sums
 
     def _offsets(self, sums: Tensor) -> Tensor:

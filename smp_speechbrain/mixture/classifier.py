@@ -72,8 +72,8 @@ class GaussianClassifier(Gaussians):
         batch.require_classes(len(sums))
         width = self._values_per_frame(coefficients[:1])
         for rows, real, group in kernels.blocks_by_group(groups, len(sums), width):
-            design, weight = self.design(batch.frames[rows]), weights[rows] * real
-            joint = design @ coefficients[group].mT
+            design, weight = self.design(kernels.take(batch.frames, rows)), weights[rows] * real
+            joint = design @ kernels.take(coefficients, group).mT
             log_likelihood += (kernels.normalize_(joint, weight).double() * weight).sum()
             sums.index_add_(0, group, (joint.mT @ design).double())
         return {"sums": sums, "log_likelihood": log_likelihood, "weight": weights.double().sum()}

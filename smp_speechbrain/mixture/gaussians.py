@@ -132,7 +132,9 @@ class Gaussians(EMModel):
         for rows, real, cell in kernels.blocks_by_group(cells, n_cells, width):
             weights = (batch.frame_weights[rows] * real).to(batch.frames.dtype)
             sums.index_add_(
-                0, cell, (weights[:, None] @ self.design(batch.frames[rows]))[:, 0].double()
+                0,
+                cell,
+                (weights[:, None] @ self.design(kernels.take(batch.frames, rows)))[:, 0].double(),
             )
         return sums
 

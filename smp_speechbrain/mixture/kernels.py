@@ -128,11 +128,16 @@ def blocks_by_group(groups: Tensor, n_groups: int, values_per_row: int) -> Itera
     yield from map(Blocks, (rows * real).split(step), real.split(step), group.split(step))
 
 
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """`values[index]`, at a fraction of the cost."""
+    return values.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
 def grouped_products(design: Tensor, groups: Tensor, table: Tensor) -> Tensor:
     """Each row of design [N, E] times its own group's matrix in table [groups, E, K]: [N, K]."""
     n_groups, width, n_columns = table.shape
     products = design.new_empty(len(design) + 1, n_columns)  # the last row takes the filler
     for rows, real, group in blocks_by_group(groups, n_groups, width + n_columns):
-        values = (design[rows] @ table[group]).flatten(0, 1)
+        values = (take(design, rows) @ take(table, group)).flatten(0, 1)
         products.index_copy_(0, rows.where(real, len(design)).flatten(), values)
     return products[:-1]

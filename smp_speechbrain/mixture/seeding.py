@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from smp_speechbrain.mixture.kernels import blocks_by_group
+from smp_speechbrain.mixture.kernels import blocks_by_group, take
 
 MAX_ROUNDS = 32  # larger mixtures draw several seeds in a round
 CANDIDATES_PER_SEED = 32
@@ -40,7 +40,7 @@ def nearest_seeds(frames: Tensor, groups: Tensor, n_groups: int, size: int, seed
     for _ in range(REFINEMENTS):
         assigned = torch.zeros_like(cells)
         for rows, real, group in blocks:
-            nearest = _closeness(frames[rows], centres[group]).max(-1).indices
+            nearest = _closeness(take(frames, rows), centres[group]).max(-1).indices
             assigned.index_add_(0, rows.flatten(), (nearest * real).flatten())
         cells = assigned
         flat = groups * size + cells

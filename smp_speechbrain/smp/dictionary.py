@@ -91,7 +91,7 @@ class GaborDictionary:
     def project(self, vectors: Tensor) -> Tensor:
         """Every atom's inner product with vectors [..., frames × bands]: [..., atoms]."""
         patches = vectors.float().unflatten(-1, (self.n_frames, self.n_bands))
-        by_time = self.time_terms.flatten(0, 1) @ patches
+        by_time = self.time_terms.flatten(0, 1) @ patches if self.n_frames > 1 else patches
         by_time = by_time.view(*vectors.shape[:-1], len(self.time_terms), -1)
         return (by_time @ self.band_terms.flatten(1).T).flatten(-2).mul_(self.scale)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,8 @@ class SharedAtoms(EMModel):
     grid: Tensor
     mixing: Tensor
     centre: Tensor
+    filters: Tensor
+    bias: Tensor
     n_classes: Tensor
     supervised = True
 
@@ -65,6 +68,8 @@ class SharedAtoms(EMModel):
         self.declare("n_classes", dtype=torch.long)
         # Steps from the grid share one scale, so that one learning rate suits every parameter.
         self.steps = nn.Parameter(torch.zeros(n_atoms, len(PARAMETERS)), requires_grad)
+        self.learns = requires_grad
+        self._keep_filters()
 
     @property
     def atoms(self) -> Tensor:
@@ -86,8 +91,25 @@ class SharedAtoms(EMModel):
 
     def forward(self, patches: Tensor) -> Tensor:
         """Features [..., atoms] of spectra or windows of them, [..., frames × bands]."""
+        if self.steps.requires_grad and not self.learns:
+            self.learns = True
+        filters, bias = self._filters() if self.learns else (self.filters, self.bias)
+        return nn.functional.linear(patches, filters, bias)
+
+    def _filters(self) -> tuple[Tensor, Tensor]:
         filters = self.mixing @ gabor_atoms(self.atoms, self.n_bands, self.n_frames)
-        return nn.functional.linear(patches, filters, -(filters @ self.centre))
+        return filters, -(filters @ self.centre)
+
+    @torch.no_grad()
+    @full_precision()
+    def _keep_filters(self) -> None:
+        """Atoms that do not learn are drawn once, which halves the time for one short input."""
+        for name, value in zip(("filters", "bias"), self._filters(), strict=True):
+            self.register_buffer(name, value, persistent=False)
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        super()._load_from_state_dict(*args)
+        self._keep_filters()
 
     @torch.no_grad()
     @full_precision()
@@ -146,6 +168,7 @@ class SharedAtoms(EMModel):
         self.grid = dictionary.parameters[index].float()
         self.mixing = (mixing * spread.rsqrt()[:, None]).float()
         self.steps.zero_()
+        self._keep_filters()
         return ratios.double().sum() * weight
 
 

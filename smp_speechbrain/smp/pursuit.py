@@ -41,8 +41,9 @@ class Residual:
         """Step 3: x ← x − <x, atom> direction."""
         pull = (self.moments @ atom[..., None])[..., 0]
         pull = pull - 0.5 * (pull * atom).sum(-1, keepdim=True) * direction
-        project = self.dictionary.project
-        self.energies.addcmul_(project(direction), project(pull), value=-2)
+        self.energies.addcmul_(
+            *self.dictionary.project(torch.stack([direction.expand_as(pull), pull])), value=-2
+        )
         self.moments.addcmul_(direction[..., :, None], pull[..., None, :], value=-1)
         self.moments.addcmul_(pull[..., :, None], direction[..., None, :], value=-1)
 

@@ -64,8 +64,6 @@ def decided(request, cli, tmp_path_factory):
 @pytest.mark.parametrize("form", RESAVED)
 def test_resaved_audio_gets_the_same_decision(cli, decided, tmp_path, form):
     model, files, expected = decided
-    if form == "mp3" and storage.load_system(model).front_end.axis[2] > 7200:
-        pytest.xfail("the bands reach above 7.2 kHz, which LAME removes from 16 kHz audio")
     copies = []
     for i, path in enumerate(files):
         suffix, *audio = RESAVED[form](soundfile.read(path)[0])

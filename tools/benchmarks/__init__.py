@@ -1,0 +1,1 @@
+"""The comparisons that tools/benchmark.py runs."""
