@@ -5,7 +5,7 @@ sample_rate: 16000
 
 n_mels: 64
 n_mfcc: 64
-win_length: 40
+win_length: 36
 
 n_components: 64
 n_dimensions: 8

@@ -2,19 +2,19 @@
 seed: 0
 sample_rate: 16000
 
-n_mels: 40
-n_mfcc: 30
+n_mels: 64
+n_mfcc: 48
 deltas: false
-win_length: 40
+win_length: 64
 hop_length: 20
 speech_range_db: 25
 
-n_components: 32
-covariance: diagonal
-shrinkage: 20
+n_components: 4
+covariance: full
+shrinkage: 200
 variance_floor: 0.01
 
-number_of_epochs: 6
+number_of_epochs: 4
 tolerance: 0.01
 
 front_end: !new:smp_speechbrain.SpeechFrames

@@ -12,6 +12,7 @@ import torch
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.commands.model import run_enroll
+from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.inference import storage
 
@@ -46,18 +47,14 @@ RESAVED = {
 
 @pytest.fixture(scope="module", params=["synthetic", "timit_sample"])
 def decided(request, cli, tmp_path_factory):
-    """A model, its test sentences, and its decisions on them."""
+    """A default model, its test sentences, and its decisions on them."""
     if request.param == "synthetic":
-        model, voices = map(request.getfixturevalue, ("speaker_model", "voices"))
+        data = request.getfixturevalue("synthetic_corpus")
     else:
-        data, out = (
-            request.getfixturevalue("real_data") / request.param,
-            tmp_path_factory.mktemp("t"),
-        )
-        cli.experiment("speakers", data, out, systems="smp_malcomx")
-        model = out / "models/smp_malcomx"
-        voices = {folder: sorted(folder.glob("*.wav")) for folder in data.rglob("dr?-*")}
-    files = [path for paths in voices.values() for path in paths[-2:]]
+        data = request.getfixturevalue("real_data") / request.param
+    out = tmp_path_factory.mktemp("defaults")
+    cli.experiment("speakers", data, out, systems="smp_malcomx")
+    model, files = out / "models/smp_malcomx", [c.source for c in speaker_corpus(data).splits[0].test]
     return model, files, cli("identify", model, *files, "--json").records
 
 
