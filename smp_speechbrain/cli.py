@@ -36,7 +36,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--plots": {"metavar": "FOLDER", "help": "write a picture of each recording there"},
     "--csv": {"required": True, "metavar": "FILE", "help": "the table to write"},
     "--tier": {"help": "the TextGrid tier that holds the vowels"},
-    "--labels": {"help": "the labels to classify, with commas (default: those of the model)"},
+    "--labels": {"help": "the vowels, with commas (default: those of the model or corpus)"},
+    "--speaker_pattern": {"help": "a regular expression whose first group finds the speaker"},
     "--protocol": {"default": "reynolds", "help": "for TIMIT speakers: reynolds or sincnet"},
     "--allow_pipes": {
         "choices": ("true", "false"),
@@ -66,7 +67,7 @@ COMMANDS = {
     ),
     "prepare": (
         "check a corpus, and write Kaldi data directories",
-        "task data out --protocol --allow_pipes",
+        "task data out --protocol --labels --tier --speaker_pattern --allow_pipes",
     ),
     "download": ("fetch an open corpus", "corpus out"),
     "synthesise": (

@@ -40,7 +40,7 @@ parse_options() {
     case ${name//_/-} in
       -h | --help) usage && exit ;;
       --stage | --stop-stage | --nj | --data-folder | --work-dir | --output-folder) ;;
-      --protocol | --allow-pipes) ;;
+      --protocol | --allow-pipes | --labels | --tier | --speaker-pattern) ;;
       *) options+=("$1") && shift && continue ;;
     esac
     if [ "$name" != "$1" ]; then
@@ -61,8 +61,7 @@ parse_options() {
       --data-folder) data_folder=$(absolute "$value") ;;
       --work-dir) work=$(absolute "$value") ;;
       --output-folder) exp=$(absolute "$value") ;;
-      --protocol) reading+=("--protocol=$value") ;;
-      --allow-pipes) reading+=("--allow_pipes=$value") ;;
+      *) name=${name#--} && reading+=("--${name//-/_}=$value") ;;
     esac
   done
   [[ $stage =~ ^[0-3]$ && $stop_stage =~ ^[0-9]+$ && $stage -le $stop_stage ]] ||

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from smp_speechbrain.dataio import corpora, kaldi
 from smp_speechbrain.dataio.download import download_corpus
@@ -18,15 +19,9 @@ def run_synthesise(out: str, n_speakers: int, n_sentences: int, seed: int) -> No
     print(write_corpus(out, n_speakers, n_sentences, seed))
 
 
-def run_prepare(task: str, data: str, out: str, protocol: str, allow_pipes: bool) -> None:
+def run_prepare(task: str, data: str, out: str, **choices: Any) -> None:
     """Write OUT/train and OUT/test, or OUT/fold<n>/train and so on for a cross-validation."""
-    if task == "speakers":
-        corpus = corpora.speaker_corpus(data, protocol, allow_pipes)
-    else:
-        read = {"vowels": corpora.vowel_corpus, "words": corpora.word_corpus}.get(
-            task, corpora.recordings
-        )
-        corpus = read(data, allow_pipes=allow_pipes)  # type: ignore[operator]
+    corpus = corpora.task_corpus(task, data, choices)
     for note in corpus.notes:
         print(f"Note: {note}", file=sys.stderr)
     for fold, split in enumerate(corpus.splits):

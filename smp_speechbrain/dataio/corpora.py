@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from smp_speechbrain.dataio import checks, hillenbrand, timit, vowels
 from smp_speechbrain.dataio.checks import all_clips
@@ -23,12 +24,24 @@ __all__ = [
     "hillenbrand_formants",
     "recordings",
     "speaker_corpus",
+    "task_corpus",
     "textgrid_tokens",
     "vowel_corpus",
     "word_corpus",
 ]
 
 FSDD_TEST_TAKES = 5  # the corpus's own rule: takes 0 to 4 are its test set
+
+
+def task_corpus(task: str, folder: PathLike, options: Mapping[str, Any]) -> Corpus:
+    """The corpus that a task reads, given the command's options."""
+    pipes = options["allow_pipes"]
+    if task == "vowels":
+        labels, tier, pattern = (options[k] or None for k in ("labels", "tier", "speaker_pattern"))
+        return vowel_corpus(folder, labels, tier, pattern, pipes)
+    if task == "speakers":
+        return speaker_corpus(folder, options["protocol"], pipes)
+    return word_corpus(folder, pipes) if task == "words" else recordings(folder, pipes)
 
 
 def vowel_corpus(

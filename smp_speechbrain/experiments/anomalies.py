@@ -214,7 +214,7 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
             if isinstance(system.model.model, ContinuityModel):
                 add_map(results, recipe.name, system.model.model, system.transformed(data[0]))
     results.notes.append(
-        "These systems detect disorder in a recording, not lies. MALCOM's log-likelihoods are lower "
+        "These detect disorder in a recording, not lies. MALCOM's log-likelihoods are lower "
         "bounds, and that of mfcc_malcom is of codes, so it does not compare with the others."
     )
     return results

@@ -6,7 +6,6 @@ from typing import Any
 
 from smp_speechbrain.brains.distributed import from_first
 from smp_speechbrain.dataio import corpora
-from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import anomalies, atoms, classification, speakers, units
@@ -45,7 +44,7 @@ def run_experiment(
     require_choice("The task", task, (*EXPERIMENTS, "atoms"))
     settings = Settings(task, options | {"data_folder": str(data_folder)})
     run_opts = join_processes(settings)
-    corpus = from_first(lambda: read_corpus(settings))
+    corpus = from_first(lambda: corpora.task_corpus(task, data_folder, settings.options))
     recipes = settings.recipes(corpus)
     with open_workspace(Path(output_folder), corpus, settings, run_opts) as workspace:
         for note in corpus.notes if workspace.is_first else ():
@@ -82,18 +81,3 @@ def run_demo(output_folder: str | Path, **options: Any) -> str:
     corpus = from_first(lambda: write_corpus(folder / "corpus", seed=settings["seed"]))
     summaries = (run_experiment(task, corpus, folder / task, **own) for task, own in shares.items())
     return "\n\n".join(filter(None, summaries))
-
-
-def read_corpus(settings: Settings) -> Corpus:
-    """The checked corpus of an experiment."""
-    folder, pipes = settings["data_folder"], settings["allow_pipes"]
-    if settings.task == "vowels":
-        labels, tier, pattern = (
-            settings[key] or None for key in ("labels", "tier", "speaker_pattern")
-        )
-        return corpora.vowel_corpus(folder, labels, tier, pattern, pipes)
-    if settings.task == "speakers":
-        return corpora.speaker_corpus(folder, settings["protocol"], pipes)
-    if settings.task == "words":
-        return corpora.word_corpus(folder, pipes)
-    return corpora.recordings(folder, pipes)

@@ -1,4 +1,4 @@
-"""The `units` experiment: how few tokens a tokenizer needs, and how much of the phones they keep."""
+"""The `units` experiment: how few tokens a tokenizer needs, and how phonetic they are."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -14,7 +14,7 @@ CURVE_SIZE = 3.0  # of a word's mean path, in standard deviations of the path ar
 
 
 class Start(NamedTuple):
-    """`offsets` [C] from the components' log shares, `slopes` [C, d] and `mean_path` [points, d]."""
+    """`offsets` [C] to add to the log shares, `slopes` [C, d] and `mean_path` [points, d]."""
 
     offsets: Tensor
     slopes: Tensor

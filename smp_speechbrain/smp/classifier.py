@@ -210,7 +210,7 @@ class SMPClassifier(AtomMixtures):
         return super()._pool(moments._replace(covariances=moments.covariances + outer(offsets)))
 
     def _redundant(self, atoms: Tensor) -> Tensor:
-        """Which atoms add no direction. Pursuit's float32 energies can miss that in a full basis."""
+        """Which atoms add no direction, which float32 energies can miss in a full basis."""
         shapes = self.atom_shapes(atoms) @ torch.linalg.cholesky(self.reference)
         novelty = torch.linalg.qr(shapes.mT, mode="r").R.diagonal(0, -2, -1).square()
         return novelty < 0.5 * MIN_NOVELTY * shapes.square().sum(-1)

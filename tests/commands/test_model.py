@@ -54,7 +54,10 @@ def decided(request, cli, tmp_path_factory):
         data = request.getfixturevalue("real_data") / request.param
     out = tmp_path_factory.mktemp("defaults")
     cli.experiment("speakers", data, out, systems="smp_malcomx")
-    model, files = out / "models/smp_malcomx", [c.source for c in speaker_corpus(data).splits[0].test]
+    model, files = (
+        out / "models/smp_malcomx",
+        [c.source for c in speaker_corpus(data).splits[0].test],
+    )
     return model, files, cli("identify", model, *files, "--json").records
 
 
