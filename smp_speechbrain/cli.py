@@ -172,7 +172,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _option_help(task: str) -> str:
     if task == "demo":
-        return "It also takes the options of `vowels` and `speakers`."
+        return "It also takes the options of `vowels` and `speakers`, and the --systems of both."
     hparams = files("smp_speechbrain.hparams")
     text = "\n".join(
         (hparams / name / "experiment.yaml").read_text("utf-8") for name in (task, "common")

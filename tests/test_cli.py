@@ -110,3 +110,12 @@ def test_demo_shares_its_options_and_logs_plain_lines(cli, synthetic_corpus, tmp
     for task in ("vowels", "speakers"):
         assert str(tmp_path / task / "report.html") in out and f"{task} 1/1: mfcc_gmm" in err
     assert "\r" not in err and "\x1b" not in err
+
+
+def test_demo_takes_the_systems_of_both_tasks():
+    from smp_speechbrain.experiments.run import _demo_options
+
+    assert _demo_options({"n_states": "2", "systems": "smp_hmm,mfcc_gmm,smp_ubm"}) == {
+        "vowels": {"systems": "smp_hmm,mfcc_gmm", "n_states": "2"},
+        "speakers": {"systems": "mfcc_gmm,smp_ubm"},
+    }

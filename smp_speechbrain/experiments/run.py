@@ -1,6 +1,7 @@
 """Running an experiment from Python, as the command line does."""
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -65,19 +66,37 @@ def run_demo(output_folder: str | Path, **options: Any) -> str:
             "`demo` makes its own corpus. Give --data_folder to `vowels` or `speakers`."
         )
     folder = Path(output_folder)
-    shares: dict[str, dict[str, Any]] = {task: dict(preset) for task, preset in DEMO.items()}
-    for key, value in options.items():
-        complaints = []
-        for task, own in shares.items():
-            try:
-                Settings(task, DEMO[task] | {key: value})
-                own[key] = value
-            except InputError as complaint:
-                complaints.append(complaint)
-        if len(complaints) == len(shares):
-            raise complaints[0]
+    shares = _demo_options(options)
     settings = Settings("speakers", shares["speakers"])
     join_processes(settings)
     corpus = from_first(lambda: write_corpus(folder / "corpus", seed=settings["seed"]))
     summaries = (run_experiment(task, corpus, folder / task, **own) for task, own in shares.items())
     return "\n\n".join(filter(None, summaries))
+
+
+def _demo_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Give each task the systems and other options that it knows. Some task must know each."""
+    shares: dict[str, dict[str, Any]] = {task: dict(preset) for task, preset in DEMO.items()}
+    chosen = defaultdict(list)
+    for name in str(options["systems"]).split(",") if "systems" in options else ():
+        for task in _takers(shares, "systems", name):
+            chosen[task].append(name)
+    for task, names in chosen.items():
+        shares[task]["systems"] = ",".join(names)
+    for key in sorted(options.keys() - {"systems"}):
+        for task in _takers(shares, key, options[key]):
+            shares[task][key] = options[key]
+    return shares
+
+
+def _takers(shares: dict[str, dict[str, Any]], key: str, value: Any) -> list[str]:
+    takers, complaints = [], []
+    for task, own in shares.items():
+        try:
+            Settings(task, own | {key: value})
+            takers.append(task)
+        except InputError as complaint:
+            complaints.append(complaint)
+    if not takers:
+        raise complaints[0]
+    return takers
