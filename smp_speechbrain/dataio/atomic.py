@@ -23,6 +23,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 
 def write_text(path: str | Path, text: str) -> None:
-    """Write UTF-8 text atomically, with its line ends as they are."""
+    """Write UTF-8 text atomically, with its line ends as they are.
+
+    The undecodable bytes of a file name are spelt out.
+    """
     with replacing(path) as scratch:
-        scratch.write_bytes(text.encode())
+        scratch.write_bytes(text.encode(errors="backslashreplace"))

@@ -59,8 +59,8 @@ def check_clips(clips: Iterable[Clip], findings: Findings, tokens: bool = False)
     return checked
 
 
-def check_labels(splits: list[Split], findings: Findings) -> None:
-    """Every clip needs a label, and every tested label needs training."""
+def check_labels(splits: list[Split], findings: Findings, strangers: bool = False) -> None:
+    """Every clip needs a label, and without `strangers` every tested label needs training."""
     labels = Counter(clip.label for clip in all_clips(splits[0]))
     if "" in labels:
         findings.problem(
@@ -81,7 +81,7 @@ def check_labels(splits: list[Split], findings: Findings) -> None:
         if len(splits) == 1
         else "All its speakers fall in one fold. Add it for more speakers"
     )
-    for label in untrained_labels(splits):
+    for label in () if strangers else untrained_labels(splits):
         findings.problem(
             "labels",
             f"{findings.folder}: the label {label!r} is tested but never trained on. "

@@ -40,7 +40,7 @@ def task_corpus(task: str, folder: PathLike, options: Mapping[str, Any]) -> Corp
         labels, tier, pattern = (options[k] or None for k in ("labels", "tier", "speaker_pattern"))
         return vowel_corpus(folder, labels, tier, pattern, pipes)
     if task == "speakers":
-        return speaker_corpus(folder, options["protocol"], pipes)
+        return speaker_corpus(folder, options["protocol"], pipes, bool(options.get("trials")))
     return word_corpus(folder, pipes) if task == "words" else recordings(folder, pipes)
 
 
@@ -90,9 +90,12 @@ def vowel_corpus(
 
 
 def speaker_corpus(
-    folder: PathLike, protocol: str = "reynolds", allow_pipes: bool = False
+    folder: PathLike, protocol: str = "reynolds", allow_pipes: bool = False, strangers: bool = False
 ) -> Corpus:
-    """One split for speaker identification. `protocol` applies to TIMIT."""
+    """One split for speaker identification. `protocol` applies to TIMIT.
+
+    With `strangers`, the test speakers need not be among those of training.
+    """
     if protocol not in timit.PROTOCOLS:
         raise InputError(f"Unknown protocol {protocol!r}. Choose {' or '.join(timit.PROTOCOLS)}.")
     tree, layout, findings = _survey(folder, allow_pipes)
@@ -107,7 +110,7 @@ def speaker_corpus(
             split = hold_out(all_clips(split))
     elif not split.test:
         split = replace(split_lone_clips(hold_out(split.train), findings), valid=split.valid)
-    return _checked(tree, layout, [split], findings)
+    return _checked(tree, layout, [split], findings, strangers=strangers)
 
 
 def word_corpus(folder: PathLike, allow_pipes: bool = False) -> Corpus:
@@ -168,6 +171,7 @@ def _checked(
     findings: Findings,
     tokens: bool = False,
     labelled: bool = True,
+    strangers: bool = False,
 ) -> Corpus:
     """Check the splits, which all divide the same clips, and sort them."""
     clips = checks.check_clips(all_clips(splits[0]) if splits else [], findings, tokens)
@@ -175,7 +179,7 @@ def _checked(
         findings.raise_problems()
         raise InputError(f"{findings.folder}: has nothing to use. {' '.join(findings.notes)}")
     if labelled:
-        checks.check_labels(splits, findings)
+        checks.check_labels(splits, findings, strangers)
     checks.check_leaks(splits, findings)
     if len({clip.kind == "features" for clip in clips}) > 1:
         findings.problem("tables", f"{tree.root}: mixes audio and features. Give all a wav.scp.")

@@ -319,7 +319,7 @@ def _pool(values: np.ndarray, limit: int) -> np.ndarray:
 
 
 def _shorten(name: str) -> str:
-    name = str(name)
+    name = str(name).encode(errors="backslashreplace").decode()  # a folder's may not be UTF-8
     return name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}"
 
 

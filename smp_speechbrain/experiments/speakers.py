@@ -84,6 +84,8 @@ class SpeakerTask:
         self, enrolled: Enrolled, condition: str, clips: Sequence[Clip], *changes: Degradation
     ) -> None:
         """Identify each clip, and verify it against every speaker."""
+        if not clips:  # a variant that chooses trained speakers, where all those tested are new
+            return
         system, results, name = enrolled.system, self.results, self.recipe.name
         place = {label: i for i, label in enumerate(system.labels)}
         classes = torch.tensor([place.get(clip.label, len(place)) for clip in clips])
@@ -110,28 +112,24 @@ class SpeakerTask:
         is_enrolled = (classes < len(place)).numpy()
         own = [clip for clip in clips if clip.label in place]
         best, confidence, known, trials = (value.numpy()[is_enrolled] for value in values.values())
-        results.add_decisions(name, condition, own, [system.labels[i] for i in best], **times)
-        error = metrics.expected_calibration_error(confidence, best == classes.numpy()[is_enrolled])
-        results.add(
-            name, condition, "calibration_error", metrics.Estimate(error, None, len(own)), **times
-        )
-        results.add_rate(name, condition, "false_reject", ~known, own, **times)
-        if len(own) < len(clips):
-            strangers = [clip for clip in clips if clip.label not in place]
-            results.add_rate(
-                name,
-                condition,
-                "false_accept",
-                values["known"].numpy()[~is_enrolled],
-                strangers,
-                **times,
-            )
+        truth = classes.numpy()[is_enrolled]
+        if own:
+            results.add_decisions(name, condition, own, [system.labels[i] for i in best], **times)
+            error = metrics.expected_calibration_error(confidence, best == truth)
+            calibration = metrics.Estimate(error, None, len(own))
+            results.add(name, condition, "calibration_error", calibration, **times)
+            results.add_rate(name, condition, "false_reject", ~known, own, **times)
+        if strangers := [clip for clip in clips if clip.label not in place]:
+            accepted = values["known"].numpy()[~is_enrolled]
+            results.add_rate(name, condition, "false_accept", accepted, strangers, **times)
+        if not own:
+            return
         if n_others:
             is_target = np.broadcast_to(np.arange(n_others + 1) == 0, trials.shape).ravel()
-            speakers = classes.numpy()[is_enrolled].repeat(n_others + 1)
-            for metric, estimate in metrics.detection_estimates(
-                trials.ravel(), is_target, speakers
-            ).items():
+            estimates = metrics.detection_estimates(
+                trials.ravel(), is_target, truth.repeat(n_others + 1)
+            )
+            for metric, estimate in estimates.items():
                 results.add(name, condition, metric, estimate, **times)
             if condition == "clean":
                 self.det = metrics.thin_det(trials.ravel(), is_target)
@@ -140,9 +138,8 @@ class SpeakerTask:
                 lambda batch: {"best": model.class_scores(batch, True).argmax(1)}, data
             )
             times["score_seconds"] = seconds
-            results.add_rate(
-                name, condition, "agreement", by_path["best"].numpy() == best, own, **times
-            )
+            agree = by_path["best"].numpy()[is_enrolled] == best
+            results.add_rate(name, condition, "agreement", agree, own, **times)
             add_map(results, name, model.malcom, data[0])
 
 

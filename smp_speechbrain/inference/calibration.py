@@ -95,7 +95,11 @@ def equal_error_threshold(targets: Tensor, others: Tensor) -> float:
     3.0
     """
     shares = torch.linspace(0, 1, 1001, device=targets.device)
-    low = targets.sort().values[(shares * (len(targets) - 1)).round().long()]
-    high = others.sort(descending=True).values[(shares * (len(others) - 1)).round().long()]
+
+    def quantiles(ordered: Tensor) -> Tensor:
+        last = len(ordered) - 1  # past 2²⁴, float32 may round it up
+        return ordered[(shares * last).round().long().clamp(max=last)]
+
+    low, high = quantiles(targets.sort().values), quantiles(others.sort(descending=True).values)
     crossing = (low < high).sum().clamp(max=len(shares) - 1)
     return float(low[crossing] + high[crossing]) / 2

@@ -1,12 +1,16 @@
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.dataio import corpora, kaldi
+from smp_speechbrain.inference.calibration import equal_error_threshold
 
 QUICK = {"systems": "mfcc_ubm", "n_components": 4, "n_mels": 24, "n_mfcc": 16}
 SYSTEMS = {"mfcc_gmm", "mfcc_ubm", "smp_ubm", "mfcc_malcomx", "smp_malcomx"}
@@ -152,3 +156,33 @@ def test_problems_are_listed_together(cli, people, tmp_path, stage):
     message = cli.refusal("speakers", data_folder=people, output_folder=tmp_path / "out", **QUICK)
     assert "2 problems" in message and "anna/0.wav" in message and "ben/3.wav" in message
     assert not (tmp_path / "out/train_log.txt").exists()
+
+
+@pytest.mark.parametrize("tested", [slice(3, 6), slice(2, 6)], ids=["all new", "one known"])
+def test_trials_may_be_of_speakers_that_training_never_heard(cli, people, voices, tmp_path, tested):
+    data, names = tmp_path / "data", ["anna", "ben", "cleo", "dan", "eve", "finn"][tested]
+    shutil.copytree(people, data / "train")
+    for name, paths in zip(names, list(voices.values())[tested], strict=True):
+        (data / "test" / name).mkdir(parents=True)
+        for take in (0, 1):
+            shutil.copy(paths[-1 - take], data / "test" / name / f"t{take}.wav")
+    trials = tmp_path / "trials"
+    trials.write_text("".join(f"{a == b:d} {a}/t0.wav {b}/t1.wav\n" for a in names for b in names))
+    options = QUICK | {"systems": "mfcc_malcomx", "map_epochs": 1, "variants": "few"}
+    message = cli.refusal("speakers", data_folder=data, output_folder=tmp_path / "out", **options)
+    assert "never trained on" in message
+    rows = cli.experiment("speakers", data, tmp_path / "out", trials=trials, **options)
+    assert rows.value("mfcc_malcomx", "trials", "eer") < 0.5
+    assert [row["n"] for row in rows if row["metric"] == "false_accept"] == [6]
+    assert ("accuracy" in rows.column("metric")) == ("cleo" in names)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such names")
+def test_names_that_are_not_utf8_are_spelt_out(cli, people, tmp_path):
+    (people / "anna").rename(people / os.fsdecode(b"Jos\xe9"))
+    cli.experiment("speakers", people, tmp_path / "out", **QUICK)
+    assert r"Jos\udce9" in (tmp_path / "out/decisions.csv").read_text("utf-8")
+
+
+def test_a_threshold_among_more_scores_than_float32_counts():
+    assert equal_error_threshold(torch.ones(1), torch.zeros(2**24 + 4, dtype=torch.int8)) == 0.5
