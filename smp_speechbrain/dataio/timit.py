@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from smp_speechbrain.dataio.audio import AudioInfo
 from smp_speechbrain.dataio.checks import header
 from smp_speechbrain.dataio.clips import Clip, Split
 from smp_speechbrain.dataio.files import PathLike, bad_line, read_lines
@@ -68,16 +69,23 @@ def read_phn(path: PathLike) -> list[tuple[int, int, str]]:
     return sorted(rows)
 
 
+def phn_rate(rows: list[tuple[int, int, str]], info: AudioInfo, is_timit: bool) -> int:
+    """The rate at which a .phn file's rows count samples.
+
+    TIMIT's labels span the sentence, which shows whether they were resampled with the audio.
+    """
+    if is_timit and abs(rows[-1][1] / SAMPLE_RATE / info.seconds - 1) < 0.15:
+        return SAMPLE_RATE
+    return info.rate
+
+
 def phn_tokens(recording: Clip, path: str, is_timit: bool, findings: Findings) -> list[Clip]:
     """Every phone of a recording."""
     info = header(recording, findings)
     rows = read_phn(path)
     if info is None:
         return []
-    rate = info.rate
-    # TIMIT's labels span the sentence, which shows whether they were resampled with the audio.
-    if is_timit and abs(rows[-1][1] / SAMPLE_RATE / info.seconds - 1) < 0.15:
-        rate = SAMPLE_RATE
+    rate = phn_rate(rows, info, is_timit)
     return cut_tokens(
         recording,
         [(a / rate, info.seconds if b == -1 else b / rate, phone) for a, b, phone in rows],

@@ -70,15 +70,24 @@ def scan(folder: PathLike, findings: Findings, recursive: bool = True) -> Tree:
         if not stem or suffix.lower() not in AUDIO_SUFFIXES:
             tree.others.setdefault(suffix.lower(), []).append(Entry(path, folders, stem))
             continue
-        inner, _, inner_suffix = stem.rpartition(".")
-        converted = inner and inner_suffix.lower() in AUDIO_SUFFIXES  # SA1.WAV.wav
-        entry = Entry(path, folders, inner if converted else stem)
+        entry = Entry(path, folders, recording_stem(filename))
         if entry.name in audio:  # the later name wins: a converted copy, or .wav over .mp3
             copies.append(os.path.relpath(audio[entry.name].path, tree.root))
         audio[entry.name] = entry
     findings.left_out("recordings that are also there under another suffix", copies)
     tree.audio = list(audio.values())
     return tree
+
+
+def recording_stem(filename: str) -> str:
+    """The name that a recording shares with its label files.
+
+    >>> recording_stem("SA1.WAV"), recording_stem("SA1.WAV.wav"), recording_stem("take.2.flac")
+    ('SA1', 'SA1', 'take.2')
+    """
+    stem = filename.rpartition(".")[0]
+    inner, _, inner_suffix = stem.rpartition(".")
+    return inner if inner and inner_suffix.lower() in AUDIO_SUFFIXES else stem
 
 
 def below_common_folder(entries: list[Entry]) -> list[Entry]:

@@ -111,7 +111,8 @@ def disordered(
                 order[span], touched[span] = generators[i].permutation(order[span]), 1
         return Batch(batch.frames.cpu()[order], batch.n_frames.cpu(), torch.from_numpy(touched))
 
-    key = describe(front_end), condition, draw, seed, workspace.identity(clips)
+    partner_ids = [partners[clip].id for clip in clips]
+    key = describe(front_end), condition, draw, seed, workspace.identity(clips), partner_ids
     return workspace.cached(clips, digest(key), extract)
 
 

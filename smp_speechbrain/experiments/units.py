@@ -9,7 +9,8 @@ from torch import Tensor
 
 from smp_speechbrain.dataio.audio import recording_info
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.timit import read_phn
+from smp_speechbrain.dataio.timit import phn_rate, read_phn
+from smp_speechbrain.dataio.tree import recording_stem
 from smp_speechbrain.experiments import metrics
 from smp_speechbrain.experiments.anomalies import unseen_speaker_split
 from smp_speechbrain.experiments.results import Results
@@ -24,6 +25,7 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     """Train each tokenizer, and measure it on unseen speakers."""
     results, (train, test) = Results(workspace), unseen_speaker_split(workspace)
     durations = np.array([workspace.seconds(clip) for clip in test])
+    is_timit = workspace.corpus.name in ("timit", "timit_sample")
     for recipe in workspace.progress(recipes, "units"):
         system = recipe.new_system().to(workspace.device)
         workspace.check_audio(system.front_end, train, test)
@@ -37,26 +39,20 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
 
         data = workspace.features(system.front_end, test)
         values, seconds = workspace.score(partial(_frame_units, system), data)
-        times, units = (
-            {"train_seconds": trained.seconds, "score_seconds": seconds},
-            _collapsed(values),
-        )
+        times = {"train_seconds": trained.seconds, "score_seconds": seconds}
+        units = _collapsed(values)
         for condition, tokens in (("units", units), ("pieces", tokenizer.pieces.encode(units))):
             rates = np.array([len(own) for own in tokens]) / durations
             results.add_rate(recipe.name, condition, "tokens_per_second", rates, test, **times)
-        phones = _frame_phones(test, values["n_frames"].tolist(), system.front_end.frame_seconds)
+        n_frames, step = values["n_frames"].tolist(), system.front_end.frame_seconds
+        phones = _frame_phones(test, n_frames, step, is_timit)
         if len(set(phones) - {""}) > 1:
             labelled = phones != ""
             value = metrics.phone_normalised_mutual_information(
                 values["units"].numpy()[labelled], phones[labelled]
             )
-            results.add(
-                recipe.name,
-                "units",
-                "pnmi",
-                metrics.Estimate(value, None, int(labelled.sum())),
-                **times,
-            )
+            estimate = metrics.Estimate(value, None, int(labelled.sum()))
+            results.add(recipe.name, "units", "pnmi", estimate, **times)
     return results
 
 
@@ -69,16 +65,25 @@ def _collapsed(values: dict[str, Tensor]) -> list[list[int]]:
 
 
 def _frame_phones(
-    clips: Sequence[Clip], n_frames: Sequence[int], frame_seconds: float
+    clips: Sequence[Clip], n_frames: Sequence[int], frame_seconds: float, is_timit: bool
 ) -> np.ndarray:
     """Each frame's phone from the .phn file beside its recording, or "" without one."""
     phones = []
     for clip, count in zip(clips, n_frames, strict=True):
         own = np.full(count, "", object)
-        paths = (Path(clip.source).with_suffix(suffix) for suffix in (".phn", ".PHN"))
-        if path := next(filter(Path.is_file, paths), None):
-            samples = (clip.start + frame_seconds * np.arange(count)) * recording_info(clip).rate
-            for start, end, phone in read_phn(path):
+        if path := _phn_file(clip):
+            rows = read_phn(path)
+            rate = phn_rate(rows, recording_info(clip), is_timit)
+            samples = (clip.start + frame_seconds * np.arange(count)) * rate
+            for start, end, phone in rows:
                 own[(samples >= start) & ((samples < end) | (end == -1))] = phone
         phones.append(own)
     return np.concatenate(phones).astype(str)
+
+
+def _phn_file(clip: Clip) -> Path | None:
+    if clip.kind != "audio":
+        return None
+    source = Path(clip.source)
+    paths = (source.with_name(recording_stem(source.name) + end) for end in (".phn", ".PHN"))
+    return next(filter(Path.is_file, paths), None)

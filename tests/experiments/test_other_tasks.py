@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+import soundfile
+import soxr
 import torch
 from hyperpyyaml import load_hyperpyyaml
 
@@ -50,3 +52,34 @@ def test_atoms_fit_with_and_without_labels(cli, people, tmp_path):
     torch.testing.assert_close(ignored, unlabelled)
     cli("features", out, flat, tmp_path / "ark")
     assert len((tmp_path / "ark/feats.scp").read_text().splitlines()) == 12
+
+
+def test_phones_are_found_for_converted_and_resampled_timit(cli, voices, tmp_path):
+    values = []
+    for suffix, rate in ((".WAV", 16000), (".WAV.wav", 32000)):
+        data = tmp_path / str(rate)
+        for speaker, [path, *_] in list(voices.items())[:4]:
+            (data / speaker).mkdir(parents=True)
+            samples = soxr.resample(soundfile.read(path)[0], 16000, rate)
+            soundfile.write(data / speaker / f"{path.stem}{suffix}", samples, rate)
+            shutil.copy(path.with_suffix(".PHN"), data / speaker)
+        options = {"systems": "mfcc_kmeans", "n_components": 8, "vocab_size": 16}
+        rows = cli.experiment("units", data, tmp_path / "out", **options)
+        values.append(rows.value("mfcc_kmeans", "units", "pnmi"))
+    assert values[1] == pytest.approx(values[0], abs=0.05)
+
+
+def test_splices_follow_a_change_of_speakers(cli, people, tmp_path):
+    data = tmp_path / "data"
+    for side, names in (("train", ["anna"]), ("test", ["ben", "cleo"])):
+        (data / side).mkdir(parents=True)
+        paths = {f"{n}{p.stem}": p for n in names for p in sorted((people / n).iterdir())}
+        (data / side / "wav.scp").write_text("".join(f"{k} {p}\n" for k, p in paths.items()))
+
+    def run(out, speaker_of):
+        (data / "test/utt2spk").write_text("".join(f"{k} {speaker_of(k)}\n" for k in paths))
+        cli.experiment("anomalies", data, tmp_path / out, systems="frame_distance")
+        return set((tmp_path / out / "work/features").iterdir())
+
+    before = run("out", lambda key: key[:-1])
+    assert run("out", lambda key: "one") > before
