@@ -21,7 +21,7 @@ from smp_speechbrain.dataio.tokens import token_id
 from smp_speechbrain.errors import InputError
 
 VERSION = 2  # raise it when the same arguments give other audio
-_FORMANTS = "FORMANTS.TSV"  # written last, so it also marks a speaker as finished
+FORMANTS = "FORMANTS.TSV"  # written last, so it also marks a speaker as finished
 _LIMITS = {
     "n_speakers": (1, 10 * 26**3),
     "n_sentences": (1, 10_000),
@@ -70,13 +70,13 @@ def write_corpus(
 def synthetic_formants(folder: PathLike) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """F1 to F3 and their bandwidths in Hz at the centre of each vowel, by clip id."""
     formants = {}
-    for path in sorted(Path(folder).rglob(_FORMANTS)):
+    for path in sorted(Path(folder).rglob(FORMANTS)):
         for _, line in read_lines(path):
             name, *fields = line.split()
             values = np.array(fields, dtype=float)
             formants[name] = values[:3], values[3:]
     if not formants:
-        raise InputError(f"{folder}: has no {_FORMANTS}. Give a folder that write_corpus wrote.")
+        raise InputError(f"{folder}: has no {FORMANTS}. Give a folder that write_corpus wrote.")
     return formants
 
 
@@ -87,7 +87,7 @@ def _write_speaker(
     initials = "".join(ascii_uppercase[index // 10 // 26**place % 26] for place in (2, 1, 0))
     speaker = f"{'F' if female else 'M'}{initials}{index % 10}"
     folder = root / ("TEST" if index % 4 == 1 else "TRAIN") / f"DR{index // 4 % 8 + 1}" / speaker
-    if (folder / _FORMANTS).exists():
+    if (folder / FORMANTS).exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng([seed, index])
@@ -107,7 +107,7 @@ def _write_speaker(
             if name in synthesiser.VOWELS:
                 id = token_id(f"{speaker}-{sentence}".lower(), hop * start / sample_rate)
                 rows.append("\t".join([id, *(f"{hz:.1f}" for hz in phone.tract)]) + "\n")
-    write_text(folder / _FORMANTS, "".join(rows))
+    write_text(folder / FORMANTS, "".join(rows))
 
 
 def _sentence_names(speaker_index: int, count: int) -> list[str]:

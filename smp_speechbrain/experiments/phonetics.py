@@ -11,7 +11,7 @@ from torch import Tensor
 
 from smp_speechbrain.dataio.checks import all_clips
 from smp_speechbrain.dataio.hillenbrand import hillenbrand_formants
-from smp_speechbrain.dataio.synthetic import synthetic_formants
+from smp_speechbrain.dataio.synthetic import FORMANTS, synthetic_formants
 from smp_speechbrain.experiments import plots
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.tables import write_csv
@@ -203,7 +203,7 @@ def _known_formants(
 ) -> tuple[np.ndarray, np.ndarray | None] | None:
     """Each vowel's median F1 to F3, and bandwidths, where the corpus has them."""
     corpus, folder = workspace.corpus, workspace.settings["data_folder"]
-    if corpus.synthetic:
+    if corpus.synthetic and any(Path(folder).rglob(FORMANTS)):  # Kaldi tables may point elsewhere
         by_clip = {id: np.stack(pair) for id, pair in synthetic_formants(folder).items()}
     elif corpus.name == "hillenbrand" and any(Path(folder).rglob("bigdata.dat")):
         by_clip = {id: track[4:5] for id, track in hillenbrand_formants(folder).items()}  # at 50%

@@ -101,3 +101,11 @@ def test_textgrids_in_ipa_train_and_are_classified(cli, voices, tmp_path):
     tokens = read_csv(table)
     assert {row["label"] for row in tokens} == {"iː", "ɑ", "'=ũ<b>"}
     assert np.mean([row["label"] == row["predicted"] for row in tokens]) > 0.8
+
+
+def test_synthetic_vowels_behind_kaldi_tables(cli, synthetic_corpus, tmp_path):
+    cli("prepare", "vowels", synthetic_corpus, tmp_path / "data", labels="iy,aa")
+    options = {"systems": "smp", "snrs": "clean", "unseen_snrs": "", "n_atoms": 4}
+    assert (
+        cli.experiment("vowels", tmp_path / "data", tmp_path / "out", **options).value("smp") > 0.9
+    )
