@@ -334,7 +334,8 @@ def _mel(hz: ArrayLike) -> np.ndarray:
 
 def _frequency_ticks(frequencies_hz: ArrayLike) -> np.ndarray:
     ticks = np.array([300, 1000, 2500, 5000, 12000])
-    return ticks[(ticks >= np.min(frequencies_hz)) & (ticks <= np.max(frequencies_hz))]
+    hertz = np.asarray(frequencies_hz)
+    return ticks[(ticks >= hertz.min()) & (ticks <= hertz.max())]
 
 
 def _deviates(rates: ArrayLike) -> np.ndarray:
