@@ -40,6 +40,12 @@ class BatchBrain(sb.Brain):
     def print_trainable_parameters(self) -> None:
         """EM's parameters are buffers, so SpeechBrain would warn that there are none."""
 
+    def _log(self, stage: sb.Stage, epoch: int | None, stats: dict[str, float]) -> None:
+        if hasattr(self.hparams, "train_logger"):
+            when = {} if epoch is None else {"epoch": epoch}
+            meta = getattr(self.hparams, "log_meta", {}) | when
+            self.hparams.train_logger.log_stats(meta, **{f"{stage.name.lower()}_stats": stats})
+
     def _wrap_distributed(self) -> None:
         """Shares are uneven, so nothing may be exchanged after each batch."""
 
@@ -117,9 +123,7 @@ class EMBrain(BatchBrain):
             self.model.update(statistics)
             stats = {"objective": float(self.model.history[-1])}
             self._checkpoint()
-        if hasattr(self.hparams, "train_logger"):
-            meta = getattr(self.hparams, "log_meta", {}) | ({"epoch": epoch} if epoch else {})
-            self.hparams.train_logger.log_stats(meta, **{f"{stage.name.lower()}_stats": stats})
+        self._log(stage, epoch, stats)
 
     def evaluate(self, test_set: Sequence[Batch], *args: Any, **kwargs: Any) -> float:
         """Minus the mean log-likelihood of a frame; SpeechBrain's own mean would be of batches."""

@@ -122,16 +122,13 @@ class MMIBrain(BatchBrain):
 
     def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int | None = None) -> None:
         loss = float(self.total) / self.count
-        if loss < self.best_loss if stage == sb.Stage.VALID else not self.validates:
+        improved = stage == sb.Stage.VALID and loss < self.best_loss
+        if improved or not self.validates:
             self.best_epoch, self.best_loss = epoch or 0, loss
             self.best = {
                 name: value.detach() for name, value in self.modules.refinement.moved().items()
             }
-        if hasattr(self.hparams, "train_logger"):
-            meta = getattr(self.hparams, "log_meta", {}) | {"epoch": epoch}
-            self.hparams.train_logger.log_stats(
-                meta, **{f"{stage.name.lower()}_stats": {"loss": loss}}
-            )
+        self._log(stage, epoch, {"loss": loss})
 
     def _epochs(self, epoch_counter: Any) -> Iterator[int]:
         for epoch in epoch_counter:

@@ -20,7 +20,7 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.tables import write_token_scores
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.system import CLASSIFYING, System
-from smp_speechbrain.lobes.frames import Excerpt
+from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import usable_device
@@ -110,14 +110,13 @@ def run_list(model: str, as_json: bool) -> None:
 def run_classify(
     model: str, textgrids: list[str], csv: str, tier: str | None, labels: str | None, device: str
 ) -> int:
-    """Write each token's posteriors. Bad files are reported, and the rest are done."""
+    """Write each token's posteriors. A bad TextGrid is reported, and costs only its argument."""
     system = _load(model, device, "classify vowels", "vowels", "words")
     findings, tokens, done, posteriors = Findings("The list of TextGrids"), [], [], []
+    wanted = None if labels == "all" else labels or system.labels
     for path in textgrids:
         with findings.collect("TextGrids"):
-            tokens += corpora.textgrid_tokens(
-                path, None if labels == "all" else labels or system.labels, tier
-            )
+            tokens += corpora.textgrid_tokens(path, wanted, tier)
     for _, group in groupby(tokens, lambda token: token.source):
         with findings.collect("recordings"):
             own = list(group)
@@ -177,7 +176,8 @@ def _each_file(
     system: System, files: list[str], as_json: bool, measure: Callable[[Batch, str], dict[str, Any]]
 ) -> int:
     """Print a line for each file. Bad files are reported, and the rest are still done."""
-    status, _ = 0, system.sample_rate
+    _ = system.sample_rate  # a model that cannot read audio says so once, not for each file
+    status = 0
     for path in files:
         try:
             record = {"path": path} | measure(_features(system, path), path)
@@ -202,12 +202,10 @@ def _plot_inspection(
     system: System, path: str, frame_scores: np.ndarray, spans: list, plot: str
 ) -> None:
     from smp_speechbrain.experiments.plots import plot_inspection  # matplotlib is slow to import
-    from smp_speechbrain.lobes.frames import SpeechFrames
 
     rate, step = system.sample_rate, system.front_end.frame_seconds
-    spectra = SpeechFrames(LogMel, rate, 64, hop_length=1000 * step)(
-        [Excerpt(read_audio(path, rate))]
-    )
+    front_end = SpeechFrames(LogMel, rate, 64, hop_length=1000 * step)
+    spectra = front_end([Excerpt(read_audio(path, rate))])
     times, threshold = step * np.arange(len(frame_scores)), system.calibration.disorder.item()
     figure = plot_inspection(
         times, frame_scores, spans, threshold, spectra.frames.numpy(), Path(path).name

@@ -58,10 +58,8 @@ def unseen_speaker_split(workspace: Workspace) -> tuple[list[Clip], list[Clip]]:
     if not {clip.speaker for clip in test} & set(speakers):
         return train, test
     held = set(speakers[::4])
-    train, test = (
-        [c for c in train if c.speaker not in held],
-        [c for c in test if c.speaker in held],
-    )
+    train = [clip for clip in train if clip.speaker not in held]
+    test = [clip for clip in test if clip.speaker in held]
     if not train or not test:
         raise InputError("Testing on unseen speakers needs at least two, with test recordings.")
     return train, test
@@ -71,35 +69,26 @@ def disordered(
     workspace: Workspace, system: System, clips: Sequence[Clip], condition: str, draw: int = 0
 ) -> Dataset:
     """The clips' features after a disorder. The frames that it touched have weight 1."""
-    front_end, rate, seed = (
-        system.front_end.to(workspace.device),
-        system.sample_rate,
-        workspace.settings["seed"],
-    )
+    front_end, seed = system.front_end.to(workspace.device), workspace.settings["seed"]
+    rate = system.sample_rate
+    hop = rate * front_end.frame_seconds
     partners = _partners(clips)
 
     def extract(part: Sequence[Clip]) -> Batch:
         audio = [excerpt.samples for excerpt in workspace.excerpts(front_end, part)]
         generators = [noise.generator_for(f"{clip.id} {condition} {draw}", seed) for clip in part]
         joins: list[list[int]] = [[] for _ in part]
-        others = (
-            workspace.excerpts(front_end, [partners[c] for c in part])
-            if condition == "splice"
-            else []
-        )
-        for i, generator in enumerate(generators):
-            if condition == "splice":
+        if condition == "splice":
+            others = workspace.excerpts(front_end, [partners[clip] for clip in part])
+            for i, generator in enumerate(generators):
                 audio[i], joins[i] = disorder.splice(audio[i], others[i].samples, rate, generator)
-            elif condition == "swap":
+        elif condition == "swap":
+            for i, generator in enumerate(generators):
                 audio[i], joins[i] = disorder.swap(audio[i], rate, generator)
-        batch, hop = (
-            front_end([Excerpt(samples) for samples in audio]),
-            rate * front_end.frame_seconds,
-        )
+        batch = front_end([Excerpt(samples) for samples in audio])
         order, touched = np.arange(len(batch.frames)), np.zeros(len(batch.frames), np.float32)
-        for i, (start, count) in enumerate(
-            zip(batch.starts.tolist(), batch.n_frames.tolist(), strict=True)
-        ):
+        extents = zip(batch.starts.tolist(), batch.n_frames.tolist(), strict=True)
+        for i, (start, count) in enumerate(extents):
             touched[[start + min(round(join / hop), count - 1) for join in joins[i]]] = 1
             if condition.endswith("shuffle"):
                 size, first = count, 0
@@ -144,9 +133,8 @@ def train(workspace: Workspace, recipe: Recipe, clips: Sequence[Clip]) -> tuple[
     peaks = workspace.score(
         lambda b: {"peak": b.pad(scorer.frame_scores(b), -torch.inf).amax(1)}, data
     )
-    system.calibration.disorder.fill_(
-        float(np.quantile(peaks.values["peak"].numpy(), 1 - FALSE_ALARMS))
-    )
+    threshold = np.quantile(peaks.values["peak"].numpy(), 1 - FALSE_ALARMS)
+    system.calibration.disorder.fill_(float(threshold))
     return system, sum(stage.seconds for stage in stages)
 
 
@@ -163,9 +151,8 @@ def _examples(
             # Cues are local, so only the frames near those wanted need a path.
             near = batch.window_sums(wanted[:, None].float(), CONTEXT_FRAMES)[:, 0] > 0.5
             short = replace(batch, weights=near.float()).observed()
-            rows = detector.cues(Batch(short.frames, short.n_frames[short.n_frames > 0]))[
-                wanted[near]
-            ]
+            context = Batch(short.frames, short.n_frames[short.n_frames > 0])
+            rows = detector.cues(context)[wanted[near]]
             return Batch.from_rows(rows, torch.full((len(rows),), kind, device=rows.device))
 
         return data.mapped(pick, (after.key, kind, detector.reach))
@@ -175,9 +162,8 @@ def _examples(
     for draw in range(max(1, min(MAX_ROUNDS, int(TEACHING_SECONDS / len(TAUGHT) / seconds)))):
         for condition, kind in TAUGHT.items():
             if not draw or kind != SHUFFLED:
-                examples = examples + cues(
-                    disordered(workspace, system, clips, condition, draw), kind
-                )
+                copies = disordered(workspace, system, clips, condition, draw)
+                examples = examples + cues(copies, kind)
     return examples
 
 
@@ -203,13 +189,9 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
                     recipe.name, condition, "located", values["located"], clips, **times
                 )
         if "log_likelihood" in clean:
+            fit = clean["log_likelihood"]
             results.add_rate(
-                recipe.name,
-                "clean",
-                "log_likelihood",
-                clean["log_likelihood"],
-                clips,
-                train_seconds=seconds,
+                recipe.name, "clean", "log_likelihood", fit, clips, train_seconds=seconds
             )
             results.add_curve(recipe.name, system.model.model)
             if isinstance(system.model.model, ContinuityModel):
@@ -227,11 +209,8 @@ def _scores(system: System, batch: Batch, condition: str = "") -> dict[str, Tens
     frame_scores = scorer.frame_scores(features)
     values = {"score": scorer.recording_scores(features, frame_scores)}
     if condition:
-        reach = (
-            0
-            if condition.endswith("shuffle")
-            else round(JOIN_SECONDS / system.front_end.frame_seconds)
-        )
+        slack = 0.0 if condition.endswith("shuffle") else JOIN_SECONDS
+        reach = round(slack / system.front_end.frame_seconds)
         near = batch.window_sums(batch.frame_weights[:, None], reach)[:, 0] > 0.5
         values["located"] = near[batch.starts + batch.pad(frame_scores, -torch.inf).argmax(1)]
     elif isinstance(scorer, Surprise):

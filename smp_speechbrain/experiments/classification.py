@@ -91,12 +91,8 @@ class Classification:
             offset = int(noise.generator_for(name, seed).integers(len(loop)))
             return noise.add_noise(samples, loop, condition.snr, offset)
 
-        key = digest(
-            condition.kind,
-            condition.snr,
-            seed,
-            workspace.identity(workspace.corpus.splits[fold].train),
-        )
+        speech = workspace.identity(workspace.corpus.splits[fold].train)
+        key = digest(condition.kind, condition.snr, seed, speech)
         return workspace.features(system.front_end, self.clips, Degradation(key, apply))
 
     def _make_noise(self, kind: str, fold: int, rate: int) -> np.ndarray:
@@ -115,11 +111,9 @@ class Classification:
         start = time.perf_counter()
         train, valid = (split.train, split.valid) if split.valid else _validation_split(split.train)
         trial, tried = self._train_em(recipe, data, train)
-        epochs = (
-            self._refine(trial, tried, recipe, data, train, valid, recipe.hparams["mmi_epochs"])
-            if valid
-            else 0
-        )
+        epochs, limit = 0, recipe.hparams["mmi_epochs"]
+        if valid:
+            epochs = self._refine(trial, tried, recipe, data, train, valid, limit)
         self._refine(system, trained, recipe, data, split.train, None, epochs)
         return system, trained._replace(seconds=trained.seconds + time.perf_counter() - start)
 

@@ -87,10 +87,8 @@ class Enrolment:
         universal = stages[-1].key
         stages.append(workspace.train(model, seen, recipe, universal))
         if self.valid:
-            classes = self.classes_of(self.valid)
-            held = workspace.features(system.front_end, self.valid, *self.channel).labelled(
-                _thinned(classes)
-            )
+            held = workspace.features(system.front_end, self.valid, *self.channel)
+            held = held.labelled(_thinned(self.classes_of(self.valid)))
         else:
             classes = _thinned(self.classes.where(held_from < 1, -1))
             held = _portion(clean.labelled(classes), held_from, held=True)

@@ -47,12 +47,8 @@ class Extractor:
     """Reads a corpus's clips, and keeps their features in `shard_folder`."""
 
     def __init__(self, shard_folder: Path, corpus: Corpus, device: str, quiet: bool) -> None:
-        self.shard_folder, self.corpus, self.device, self.quiet = (
-            shard_folder,
-            corpus,
-            device,
-            quiet,
-        )
+        self.shard_folder, self.corpus = shard_folder, corpus
+        self.device, self.quiet = device, quiet
         self._fingerprints: dict[str, Any] = {}
         self._audio: dict[tuple[str, int], np.ndarray] = {}
         self._audio_bytes = 0
@@ -86,10 +82,10 @@ class Extractor:
                 samples = self.recording(clip, sample_rate)
             except InputError:
                 continue  # extracting the features reports it, together with the others
-            end = None if clip.end is None else round(clip.end * sample_rate)
-            yield (
-                samples[round(clip.start * sample_rate) : end] if clip.source in shared else samples
-            )
+            if clip.source in shared:
+                end = None if clip.end is None else round(clip.end * sample_rate)
+                samples = samples[round(clip.start * sample_rate) : end]
+            yield samples
 
     def features(
         self, front_end: FrontEnd, clips: Sequence[Clip], *changes: Degradation
@@ -125,10 +121,9 @@ class Extractor:
                 if clip.kind == "features":
                     return read_features(clip)
                 samples = self.recording(clip, rate) if whole else read_clip(clip, rate)
+                name = "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
                 for change in changes:
-                    samples = change.apply(
-                        samples, rate, "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
-                    )
+                    samples = change.apply(samples, rate, name)
                 return samples
             return None
 
@@ -152,10 +147,10 @@ class Extractor:
         in_context: bool = False,
     ) -> Dataset:
         """`extract(some clips)` for all the clips, from disk where an earlier run left it."""
-        seconds = [self.corpus.seconds[clip.source] for clip in clips]
-        if in_context:
+        if in_context:  # a recording counts once, so that its tokens share a shard
             again = [False] + [a.source == b.source for a, b in pairwise(clips)]
-            seconds = [0 if same else length for same, length in zip(again, seconds, strict=True)]
+            whole = (self.corpus.seconds[clip.source] for clip in clips)
+            seconds = [0 if same else length for same, length in zip(again, whole, strict=True)]
         else:
             seconds = [self.seconds(clip) for clip in clips]
         spans = list(shard_ranges(seconds, CONTEXT_SHARD_SECONDS if in_context else SHARD_SECONDS))

@@ -102,29 +102,25 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
 
     dominated = int((weights.amax(1) > DOMINANT).sum())
     kept = model.active.sum(-1).cpu()[weights > 0.01]
-    results.tables.setdefault(
-        "Atoms and clusters (the paper: 4 to 9 atoms, and mostly one cluster above 0.7)",
-        [],
-    ).append(
-        {
-            "system": name,
-            "atoms a cluster: least, median, most": [
-                int(kept.min()),
-                int(kept.median()),
-                int(kept.max()),
-            ],
-            "clusters": weights.shape[1],
-            "median weight of the heaviest": float(weights.amax(1).median()),
-            "vowels with one above 0.7": f"{dominated} of {len(weights)}",
-        }
-    )
+    sizes = {
+        "system": name,
+        "atoms a cluster: least, median, most": [
+            int(kept.min()),
+            int(kept.median()),
+            int(kept.max()),
+        ],
+        "clusters": weights.shape[1],
+        "median weight of the heaviest": float(weights.amax(1).median()),
+        "vowels with one above 0.7": f"{dominated} of {len(weights)}",
+    }
+    title = "Atoms and clusters (the paper: 4 to 9 atoms, and mostly one cluster above 0.7)"
+    results.add_record(title, sizes)
     if model.n_frames == 1:
-        first = [
-            [r for r in records if r["vowel"] == label and r["cluster"] == heaviest[i]][
-                :LEADING_ATOMS
-            ]
+        main = (
+            [r for r in records if r["vowel"] == label and r["cluster"] == heaviest[i]]
             for i, label in enumerate(system.labels)
-        ]
+        )
+        first = [own[:LEADING_ATOMS] for own in main]
         _compare_with_formants(results, name, system.labels, first)
 
 
@@ -148,14 +144,13 @@ def _compare_with_formants(
     centres, widths = (
         np.array([a[key] for own in atoms for a in own]) for key in ("centre_hz", "width_hz")
     )
-    results.tables.setdefault(
-        "Do atom centres fall on formants? Chance pairs atoms with other vowels", []
-    ).append({"system": name} | formant_test(centres, vowel, formants))
+    title = "Do atom centres fall on formants? Chance pairs atoms with other vowels"
+    results.add_record(title, {"system": name} | formant_test(centres, vowel, formants))
     if bandwidths is not None:
         nearest = np.abs(np.log(centres.clip(1)[:, None] / formants[vowel])).argmin(1)
-        results.tables.setdefault(
-            "Do atom widths follow the nearest formant's bandwidth?", []
-        ).append({"system": name} | bandwidth_test(widths, bandwidths[vowel, nearest], centres))
+        test = bandwidth_test(widths, bandwidths[vowel, nearest], centres)
+        title = "Do atom widths follow the nearest formant's bandwidth?"
+        results.add_record(title, {"system": name} | test)
 
 
 def formant_test(centres: np.ndarray, vowel: np.ndarray, formants: np.ndarray) -> dict[str, float]:

@@ -86,12 +86,14 @@ class Results:
         """The figure of a system's clean decisions."""
         if decisions := self.decisions.get((system, "clean")):
             place = {label: i for i, label in enumerate(labels)}
-            truth, chosen = (
-                [place[c.label] for c in decisions],
-                [place[d] for d in decisions.values()],
-            )
+            truth = [place[clip.label] for clip in decisions]
+            chosen = [place[label] for label in decisions.values()]
             matrix = metrics.confusion(truth, chosen, len(labels))
             self.figures[f"Confusions of {system}"] = lambda: plots.plot_confusion(matrix, labels)
+
+    def add_record(self, title: str, record: dict[str, Any]) -> None:
+        """A line in one of the report's tables of measurements."""
+        self.tables.setdefault(title, []).append(record)
 
     def add_curve(self, system: str, model: Any) -> None:
         """A model's objective by epoch, if it took more than one."""
@@ -112,13 +114,8 @@ class Results:
                 for (system, condition), own in self.decisions.items():
                     other = self.decisions.get((baseline, condition))
                     if system == recipe.name and other:
-                        pair = ([clip.label == side[clip] for clip in own] for side in (own, other))
-                        test = metrics.paired_difference(*pair, [clip.speaker for clip in own])  # type: ignore[call-arg]
                         names = {"system": system, "baseline": baseline, "condition": condition}
-                        found.append(
-                            names
-                            | {"difference": test.value, "ci95": test.ci95, "p_value": test.p_value}
-                        )
+                        found.append(names | _paired_test(own, other))
         return found
 
     def drawn(self) -> dict[str, plots.Figure]:
@@ -158,3 +155,9 @@ class Results:
                 workspace.folder / f"{name}.json", json.dumps(content, indent=1) + "\n"
             )
         return self.rows
+
+
+def _paired_test(own: dict[Clip, str], other: dict[Clip, str]) -> dict[str, Any]:
+    ours, theirs = ([clip.label == side[clip] for clip in own] for side in (own, other))
+    test = metrics.paired_difference(ours, theirs, [clip.speaker for clip in own])
+    return {"difference": test.value, "ci95": test.ci95, "p_value": test.p_value}

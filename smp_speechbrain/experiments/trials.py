@@ -34,11 +34,8 @@ class TrialList:
     """
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, path, split = (
-            workspace,
-            workspace.settings["trials"],
-            workspace.corpus.splits[0],
-        )
+        self.workspace = workspace
+        path, split = workspace.settings["trials"], workspace.corpus.splits[0]
         self.trials = read_trials(path)
         self.is_target = np.array([trial.target for trial in self.trials])
         if self.is_target.all() or not self.is_target.any():
@@ -95,23 +92,16 @@ class TrialList:
 
         def fill(scorer: System | SpeakerModels, first: int, columns: Tensor) -> float:
             """Score the trials of enrolments from `first` on, which are these columns."""
-            chosen = (
-                (self.enrol_index >= first) & (self.enrol_index < first + len(columns))
-            ).nonzero()[:, 0]
+            enrolments = self.enrol_index - first
+            chosen = ((enrolments >= 0) & (enrolments < len(columns))).nonzero()[:, 0]
             rows, order = self.test_index[chosen].sort(stable=True)
             chosen = chosen[order]
 
             def pick(batch: Batch) -> dict[str, Tensor]:
                 start = int(batch.classes[0])
-                low, high = torch.searchsorted(
-                    rows, torch.tensor([start, start + len(batch)])
-                ).tolist()
+                own = slice(*torch.searchsorted(rows, torch.tensor([start, start + len(batch)])))
                 matrix = (scorer.class_scores(batch) / frame_counts(batch)[:, None]).float().cpu()
-                return {
-                    "scores": matrix[
-                        rows[low:high] - start, columns[self.enrol_index[chosen[low:high]] - first]
-                    ]
-                }
+                return {"scores": matrix[rows[own] - start, columns[enrolments[chosen[own]]]]}
 
             values, taken = workspace.score(pick, test)
             scores[chosen] = values["scores"]
@@ -129,15 +119,9 @@ class TrialList:
         estimates = metrics.detection_estimates(
             scores.numpy(), self.is_target, speakers[self.test_index.numpy()]
         )
+        times = {"train_seconds": enrolled.seconds, "score_seconds": seconds}
         for metric, estimate in estimates.items():
-            results.add(
-                recipe.name,
-                "trials",
-                metric,
-                estimate,
-                train_seconds=enrolled.seconds,
-                score_seconds=seconds,
-            )
+            results.add(recipe.name, "trials", metric, estimate, **times)
         if workspace.is_first:
             lines = (
                 f"{t.enrol} {t.test} {s:.5f}\n"

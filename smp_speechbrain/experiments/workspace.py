@@ -87,11 +87,9 @@ class Workspace(Extractor):
 
     def train_transform(self, system: System, data: Dataset, recipe: Recipe) -> Trained:
         """Fit the system's atoms or codebook, if it has any."""
-        return (
-            Trained("", 0.0)
-            if system.transform is None
-            else self.train(system.transform, data, recipe)
-        )
+        if system.transform is None:
+            return Trained("", 0.0)
+        return self.train(system.transform, data, recipe)
 
     @staticmethod
     def transformed(system: System, data: Dataset, trained: Trained) -> Dataset:

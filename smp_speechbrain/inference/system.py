@@ -94,7 +94,6 @@ class System(Configured):
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
         if self.task == "speakers" and not isinstance(self.model, SpeakerModels):
-            # The others stand in for a universal model.
             # The runners-up stand in for a universal model.
             cohort = scores.topk(2 + len(self.labels) // 10).values[:, 1:]
             scores = scores - cohort.mean(1, keepdim=True)

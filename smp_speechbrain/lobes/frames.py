@@ -151,9 +151,8 @@ class SpeechFrames(FrontEnd):
                     frames[at : at + size] = own[:size]
         assert frames is not None
         weights = torch.from_numpy(np.concatenate(masks)).float()
-        batch = Batch(frames, torch.tensor([len(mask) for mask in masks]), weights).to(
-            frames.device
-        )
+        counts = torch.tensor([len(mask) for mask in masks])
+        batch = Batch(frames, counts, weights).to(frames.device)
         if self.remove_mean:
             means = batch.sum(frames * batch.frame_weights[:, None])
             frames -= (means / batch.sum(batch.frame_weights)[:, None])[batch.sequence]

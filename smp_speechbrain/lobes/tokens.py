@@ -132,9 +132,8 @@ class TokenSpectra(TokenFrontEnd):
             )
         noise = None
         if self.estimate_noise:
-            noise = (
-                (warped(self._noise(excerpts), warps) @ self.filters)[:, 0] / level + FLOOR
-            ).log()
+            background = (warped(self._noise(excerpts), warps) @ self.filters)[:, 0]
+            noise = (background / level + FLOOR).log()
         return Batch(rows, torch.ones_like(warps, dtype=torch.long), noise=noise)
 
     def _noise(self, excerpts: Sequence[Excerpt]) -> Tensor:
@@ -219,9 +218,8 @@ def log_pitch(power: Tensor, sample_rate: int) -> Tensor:
     lags = torch.arange(
         1 / PITCH_RANGE_HZ[1], 1 / PITCH_RANGE_HZ[0], 1 / 32000, device=power.device
     )
-    flat = (power[..., : len(hertz)] + 1e-30) ** 0.3 * torch.cos(
-        math.pi / 2 * hertz / HARMONICS_BELOW_HZ
-    )
+    taper = torch.cos(math.pi / 2 * hertz / HARMONICS_BELOW_HZ)
+    flat = (power[..., : len(hertz)] + 1e-30) ** 0.3 * taper
     correlation = flat @ torch.cos(2 * math.pi * hertz[:, None] * lags) / flat.sum(-1, keepdim=True)
     return (60 * correlation).softmax(-1) @ -lags.log()
 
@@ -229,8 +227,7 @@ def log_pitch(power: Tensor, sample_rate: int) -> Tensor:
 def warped(power: Tensor, warps: Tensor) -> Tensor:
     """Spectra [B, frames, bins] read at `warps` [B] times each frequency."""
     n_bins = power.shape[-1]
-    places = (torch.arange(n_bins, device=power.device) * warps[:, None, None]).clamp(
-        max=n_bins - 2
-    )
+    bins = torch.arange(n_bins, device=power.device)
+    places = (bins * warps[:, None, None]).clamp(max=n_bins - 2)
     below = places.long().expand_as(power)
     return power.gather(2, below).lerp(power.gather(2, below + 1), places.frac())

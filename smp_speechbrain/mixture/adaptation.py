@@ -180,17 +180,13 @@ class SpeakerModels(EMModel):
         for frames in alignment.weights.nonzero()[:, 0].split(step):
             log_joints, best = alignment.log_joints[frames].topk(k)
             design = alignment.design[frames].repeat(k, 1)
-            terms = kernels.grouped_products(design, best.T.flatten(), table).view(
-                k, len(frames), n_speakers
-            )
+            terms = kernels.grouped_products(design, best.T.flatten(), table)
+            terms = terms.view(k, len(frames), n_speakers)
             terms += log_joints.log_softmax(1).T[..., None]
             peak = terms.amax(0)
-            terms = (
-                terms.sub_(peak).clamp_(min=kernels.LOG_NEGLIGIBLE).exp_().sum(0).log_().add_(peak)
-            )
-            ratios.index_add_(
-                0, batch.sequence[frames], terms.mul_(alignment.weights[frames, None])
-            )
+            shares = terms.sub_(peak).clamp_(min=kernels.LOG_NEGLIGIBLE).exp_()
+            scores = shares.sum(0).log_().add_(peak).mul_(alignment.weights[frames, None])
+            ratios.index_add_(0, batch.sequence[frames], scores)
         return ratios / self.acoustic_scale
 
     def _sequence_sums(self, batch: Batch, alignment: Alignment, weights: Tensor) -> Tensor:
@@ -234,15 +230,12 @@ class SpeakerModels(EMModel):
 
     def _update(self, statistics: Statistics) -> Tensor:
         mixture, counts = self.mixture, statistics["counts"]
-        offsets, (_, linear, precision) = (
-            self._offsets(statistics["sums"]),
-            mixture.natural_parameters(),
-        )
-        slopes = (
-            torch.einsum("cde,sce->scd", precision, offsets)
-            if mixture.full
-            else precision * offsets
-        )
+        offsets = self._offsets(statistics["sums"])
+        _, linear, precision = mixture.natural_parameters()
+        if mixture.full:
+            slopes = torch.einsum("cde,sce->scd", precision, offsets)
+        else:
+            slopes = precision * offsets
         constants = -(offsets * (linear + 0.5 * slopes)).sum(-1, keepdim=True)
         self.coefficients = torch.cat([constants.float(), slopes.float()], -1)
         weights = counts + WEIGHT_RELEVANCE * mixture.weights

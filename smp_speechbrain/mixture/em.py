@@ -140,9 +140,8 @@ def draw_sample(batches: Sequence[Batch], every_class: bool) -> Batch:
         labels = torch.cat([labels for _, labels in outlines if labels is not None])
         first = order.new_zeros(int(labels.max()) + 1)
         order = order + len(order) * (sizes == 0)  # sequences without weight come last
-        chosen[first.scatter_reduce(0, labels, order, "amin", include_self=False) % len(order)] = (
-            True
-        )
+        first = first.scatter_reduce(0, labels, order, "amin", include_self=False)
+        chosen[first % len(order)] = True
     wanted = chosen.split([len(size) for size, _ in outlines])
     sample = Batch.cat(
         [batches[i].select(part.nonzero()[:, 0]) for i, part in enumerate(wanted) if part.any()]

@@ -131,11 +131,8 @@ class Gaussians(EMModel):
         sums = self.centre.new_zeros(n_cells, width)
         for rows, real, cell in kernels.blocks_by_group(cells, n_cells, width):
             weights = (batch.frame_weights[rows] * real).to(batch.frames.dtype)
-            sums.index_add_(
-                0,
-                cell,
-                (weights[:, None] @ self.design(kernels.take(batch.frames, rows)))[:, 0].double(),
-            )
+            design = self.design(kernels.take(batch.frames, rows))
+            sums.index_add_(0, cell, (weights[:, None] @ design)[:, 0].double())
         return sums
 
     def _moments(self, sums: Tensor) -> Moments:

@@ -62,10 +62,8 @@ class KMeans(EMModel):
         return self._sums(batch, self.frame_units(batch))
 
     def _sums(self, batch: Batch, units: Tensor) -> Statistics:
-        weights, errors = (
-            batch.frame_weights.double(),
-            (batch.frames - self.centres[units]).double(),
-        )
+        weights = batch.frame_weights.double()
+        errors = (batch.frames - self.centres[units]).double()
         return {
             "counts": weights.new_zeros(self.n_components).index_add_(0, units, weights),
             "errors": errors.new_zeros(self.centres.shape).index_add_(

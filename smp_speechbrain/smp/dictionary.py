@@ -26,9 +26,8 @@ def gabor_atoms(parameters: Tensor, n_bands: int, n_frames: int = 1) -> Tensor:
     >>> int(atom.argmax()), round(float(atom.norm()), 3)
     (2, 1.0)
     """
-    centre, width, ripple, phase, time_centre, time_width, rate = parameters[
-        ..., None, None
-    ].unbind(-3)
+    columns = parameters[..., None, None].unbind(-3)
+    centre, width, ripple, phase, time_centre, time_width, rate = columns
     f = torch.arange(n_bands, device=parameters.device) - centre
     t = torch.arange(n_frames, device=parameters.device)[:, None] - time_centre
     exponent = -0.5 * ((f / width).square() + (t / time_width).square())
