@@ -72,9 +72,6 @@ def test_trial_lists_in_both_formats(cli, synthetic_corpus, voices, tmp_path):
 
 
 def test_three_people_in_folders(cli, people, voices, tmp_path):
-    for name, paths in zip(("anna", "ben", "cleo"), voices.values(), strict=False):
-        for take in range(4, 8):  # 16 s each, where the manual asks for half a minute
-            shutil.copy(paths[take], people / name / f"{take}.wav")
     rows = cli.experiment("speakers", people, tmp_path / "out", systems="smp_malcomx")
     assert rows.value("smp_malcomx") == 1
     files = [paths[-1] for paths in list(voices.values())[:3]]
