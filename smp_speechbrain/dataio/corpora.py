@@ -101,7 +101,10 @@ def speaker_corpus(
     tree, layout, findings = _survey(folder, allow_pipes)
     split = _in_label_folders(layout, "person", findings)
     if layout.kind == "timit":
-        split = timit.speaker_split(split, protocol, findings)
+        clips, split = all_clips(split), timit.speaker_split(split, protocol, findings)
+        if not split.train or not split.test:
+            findings.notes.append("The protocol's sentences are missing, so files are held out.")
+            split = hold_out(clips)
     elif layout.kind == "hillenbrand":
         split = hillenbrand.speaker_split(split.train)
     elif layout.kind == "fsdd":

@@ -81,7 +81,10 @@ def disordered(
         if condition == "splice":
             others = workspace.excerpts(front_end, [partners[clip] for clip in part])
             for i, generator in enumerate(generators):
-                audio[i], joins[i] = disorder.splice(audio[i], others[i].samples, rate, generator)
+                other = others[i].samples
+                if partners[part[i]] == part[i]:  # a lone recording jumps back by a fifth or more
+                    other = other[: 4 * len(other) // 5]
+                audio[i], joins[i] = disorder.splice(audio[i], other, rate, generator)
         elif condition == "swap":
             for i, generator in enumerate(generators):
                 audio[i], joins[i] = disorder.swap(audio[i], rate, generator)

@@ -17,7 +17,11 @@ from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.settings import Recipe
 from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
-from smp_speechbrain.inference.calibration import equal_error_threshold, split_trials
+from smp_speechbrain.inference.calibration import (
+    equal_error_threshold,
+    familiarity_weight,
+    split_trials,
+)
 from smp_speechbrain.inference.system import System, frame_counts
 from smp_speechbrain.malcom.speakers import MalcomSpeakers
 from smp_speechbrain.mixture.adaptation import SpeakerModels
@@ -143,6 +147,14 @@ class Enrolment:
             scores, frames, labels = (value.to(self.workspace.device) for value in values.values())
             return scores, frames, labels
 
+        weight = familiarity_weight(len(self.labels))
+        if weight and isinstance(model := system.model, SpeakerModels):
+            fits, _ = self.workspace.score(
+                lambda batch: {"fit": model.mixture.sequence_scores(batch) / frame_counts(batch)},
+                held,
+            )
+            system.calibration.typical.fill_(float(fits["fit"].median()))
+            system.calibration.familiarity.fill_(weight)
         scores, frames, labels = score(system)
         system.calibration.fit(scores, frames, labels)
         system.calibration.fit_thresholds(scores / frames[:, None], labels)

@@ -11,6 +11,8 @@ LOG_SCALES = (-8.0, 8.0)
 # strangers, since the universal model is made of their voices.
 IDENTIFY_SHARE = 0.55
 VERIFY_SHARE = 0.3
+FAMILIARITY = 0.05
+FEW_SPEAKERS = (5, 16)  # familiarity counts in full up to the first, and not from the second on
 
 
 class Calibration(Configured):
@@ -19,6 +21,9 @@ class Calibration(Configured):
     Neighbouring frames repeat each other, so raw sums give posteriors near 1 even when wrong. The
     thresholds apply to a score per frame: `identify` to the best of all the speakers, `verify` to
     one claimed speaker, `pair` to two recordings, and `disorder` to a frame's disorder score.
+
+    A universal model of a few voices fits a stranger badly, which a ratio to it hides. A speaker's
+    score then also gains `familiarity` × (the universal log-likelihood − its `typical` value).
 
     >>> labels, scores = torch.arange(1000) % 2, torch.tensor([[90.0, 0], [0, 90]]).repeat(500, 1)
     >>> scores[:200] = scores[:200].flip(1)  # right four times in five, and always sure
@@ -34,12 +39,14 @@ class Calibration(Configured):
     verify: Tensor
     pair: Tensor
     disorder: Tensor
+    familiarity: Tensor
+    typical: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("scale", torch.tensor(1.0))
         self.register_buffer("exponent", torch.tensor(0.75))
-        for name in ("identify", "verify", "pair", "disorder"):
+        for name in ("identify", "verify", "pair", "disorder", "familiarity", "typical"):
             self.register_buffer(name, torch.tensor(0.0))
 
     def log_posteriors(self, scores: Tensor, frames: Tensor) -> Tensor:
@@ -80,6 +87,12 @@ class Calibration(Configured):
         any_other = equal_error_threshold(targets, others.flatten())
         self.identify.fill_(max(best_other, IDENTIFY_SHARE * typical))
         self.verify.fill_(max(any_other, VERIFY_SHARE * typical))
+
+
+def familiarity_weight(n_speakers: int) -> float:
+    """`Calibration.familiarity` for a universal model of this many speakers."""
+    full, none = FEW_SPEAKERS
+    return FAMILIARITY * min(1.0, max(0.0, (none - n_speakers) / (none - full)))
 
 
 def split_trials(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

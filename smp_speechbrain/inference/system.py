@@ -93,11 +93,21 @@ class System(Configured):
         if not self.labels:
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
-        if self.task == "speakers" and not isinstance(self.model, SpeakerModels):
+        if isinstance(self.model, SpeakerModels):
+            scores = scores + self._familiarity(batch)[:, None]
+        elif self.task == "speakers":
             # The runners-up stand in for a universal model.
             cohort = scores.topk(2 + len(self.labels) // 10).values[:, 1:]
             scores = scores - cohort.mean(1, keepdim=True)
         return scores + self.log_priors if len(self.log_priors) else scores
+
+    def _familiarity(self, batch: Batch) -> Tensor:
+        """What `Calibration.familiarity` adds to every speaker's summed score, [B]."""
+        weight, frames = self.calibration.familiarity, frame_counts(batch)
+        if not weight:
+            return torch.zeros_like(frames)
+        log_likelihoods = self.model.mixture.sequence_scores(batch.observed())
+        return (weight * (log_likelihoods - self.calibration.typical * frames)).float()
 
     def log_posteriors(self, batch: Batch) -> Tensor:
         """Calibrated log posteriors [B, classes]: Eq. 12 of the MALCOM X paper."""
@@ -123,6 +133,7 @@ class System(Configured):
         index = self.index_of(name)
         if isinstance(self.model, SpeakerModels):
             scores = self.model.claim_scores(batch, torch.full_like(batch.n_frames, index))
+            scores = scores + self._familiarity(batch)
         else:
             scores = self.class_scores(batch)[:, index]
         scores = scores / frame_counts(batch)

@@ -74,9 +74,20 @@ def test_trial_lists_in_both_formats(cli, synthetic_corpus, voices, tmp_path):
 def test_three_people_in_folders(cli, people, voices, tmp_path):
     rows = cli.experiment("speakers", people, tmp_path / "out", systems="smp_malcomx")
     assert rows.value("smp_malcomx") == 1
-    files = [paths[-1] for paths in list(voices.values())[:3]]
-    records = cli("identify", tmp_path / "out/models/smp_malcomx", *files, "--json").records
-    assert [record["best"] for record in records] == ["anna", "ben", "cleo"]
+    model, recordings = tmp_path / "out/models/smp_malcomx", list(voices.values())
+    unheard = {
+        path: name
+        for name, own in zip(("anna", "ben", "cleo"), recordings, strict=False)
+        for path in own[4:]
+    }
+    records = cli("identify", model, *unheard, "--json").records
+    assert (
+        np.mean([r["best"] == name for r, name in zip(records, unheard.values(), strict=True)])
+        > 0.8
+    )
+    strangers = cli("identify", model, *(own[-1] for own in recordings[3:]), "--json").records
+    known = [np.mean([record["known"] for record in side]) for side in (records, strangers)]
+    assert known[0] > 0.5 > known[1]
 
 
 def test_a_background_model_lends_its_atoms_and_threshold(cli, people, speaker_model, tmp_path):
