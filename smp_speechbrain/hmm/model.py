@@ -14,7 +14,7 @@ from smp_speechbrain.mixture.em import EMModel, Statistics, add_up
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 
 STAY_RANGE = (1e-3, 1 - 1e-6)
-CHAIN_CHUNKS = 8  # cachefuls at a time: the recursions pay a fixed price for each frame of a part
+CHAIN_CHUNKS = 3  # cachefuls at a time: the recursions pay a fixed price for each frame of a part
 
 
 class HMMClassifier(EMModel):

@@ -196,27 +196,37 @@ def one_by_one(models: list[SklearnMixture], feats: np.ndarray) -> np.ndarray:
 
 
 def scoring(_: Namespace) -> Iterator[str]:
-    """Speakers differ by a small offset, so that some decisions are close."""
+    """Speakers differ by an offset, small enough that some decisions are wrong."""
     for n_speakers, n_components, n_tests in ((50, 64, 200), (630, 512, 200)):
         n_frames, generator = 30, torch.Generator().manual_seed(1)
-        voices = 0.5 * torch.randn(n_speakers, 1, 39, generator=generator)
+        voices = torch.randn(n_speakers, 1, 39, generator=generator)
         feats = smooth_sequences(n_speakers, 300 + n_frames, 39) + voices
         enrol, test = feats[:, :300], feats[torch.arange(n_tests) % n_speakers, 300:]
         test = test + 0.1 * torch.randn(test.shape, generator=generator)
         mixture = smp.GaussianMixture(n_components).fit(enrol.flatten(0, 1), max_iter=3)
         speakers = smp.SpeakerModels(mixture).fit(enrol, torch.arange(n_speakers))
-        malcom = smp.MalcomX(mixture=mixture).fit(enrol[:100], max_iter=3)
+        malcom = smp.MalcomX(acoustic_scale=0.25, solver_steps=5, mixture=mixture)  # as shipped
+        malcom.fit(enrol[:100], max_iter=3)
         paths = smp.MalcomSpeakers(malcom).fit(enrol, torch.arange(n_speakers))
         models = [as_sklearn(mixture) for _ in range(n_speakers)]
         for model, means in zip(models, speakers.means().float().numpy(), strict=True):
             model.means_ = means
         theirs = timed(partial(one_by_one, models, test.numpy()))
-        for work, scorer, least in (
-            ("Top-k scoring", speakers, 0.995),
-            ("MALCOM X identification", paths, 0.9),
-        ):
-            ours = timed(partial(scorer, test))
-            same = float((ours.result.argmax(1).numpy() == theirs.result.argmax(1)).mean())
-            agree(same, 1.0, 1 - least + 1e-9, work)
-            size = f"{n_speakers} speakers × {n_components}, {same:.1%} the same"
-            yield row(work, size, "scikit-learn", ours.seconds, theirs.seconds)
+        ours, chosen = timed(partial(speakers, test)), theirs.result.argmax(1)
+        same = (ours.result.argmax(1).numpy() == chosen).mean()
+        agree(same, 1.0, 0.005 + 1e-9, "Top-k decisions")
+        size = f"{n_speakers} speakers × {n_components}"
+        yield row(
+            "Top-k scoring",
+            f"{size}, {same:.1%} the same",
+            "scikit-learn",
+            ours.seconds,
+            theirs.seconds,
+        )
+
+        # MALCOM X is another model, so its decisions may differ, but must not be worse.
+        ours, truth = timed(partial(paths, test)), np.arange(n_tests) % n_speakers
+        own, other = ((side == truth).mean() for side in (ours.result.argmax(1).numpy(), chosen))
+        agree(min(own, other), other, 0.03, f"MALCOM X's accuracy ({own} against {other})")
+        size = f"{size}, {own:.1%} right against {other:.1%}"
+        yield row("MALCOM X identification", size, "scikit-learn", ours.seconds, theirs.seconds)

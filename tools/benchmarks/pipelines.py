@@ -150,11 +150,7 @@ def command(arguments: Namespace) -> Iterator[str]:
     script = [sys.executable, str(Path(__file__).with_name("user_script.py")), arguments.corpus]
     theirs = timed(partial(subprocess.check_output, script, text=True))
     accuracy = float(theirs.result)
-    same_model = (
-        "--augment false --n_mels 40 --n_mfcc 20 --win_length 25 --hop_length 10 "
-        "--n_components 64 --frames_per_component 0 --covariance diagonal --number_of_epochs 20"
-    )
-    for name, options in (("the script's model", same_model.split()), ("our defaults", [])):
+    for name, options in (("`--augment false`", ["--augment=false"]), ("defaults", [])):
         ours = timed(partial(speakers_command, arguments.corpus, "--systems=mfcc_ubm", *options))
         agree(min(ours.result["value"], accuracy), accuracy, 0.01, "Speaker accuracy")
         size = f"speechocean125, {name} ({ours.result['value']:.1%} against {accuracy:.1%})"
