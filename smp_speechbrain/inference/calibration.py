@@ -11,7 +11,8 @@ LOG_SCALES = (-8.0, 8.0)
 # strangers, since the universal model is made of their voices.
 IDENTIFY_SHARE = 0.55
 VERIFY_SHARE = 0.3
-FAMILIARITY = 0.05
+FAMILIARITY = 0.07
+UNFAMILIAR = 12.0  # nats a frame; another sentence or a codec usually costs less
 FEW_SPEAKERS = (5, 16)  # familiarity counts in full up to the first, and not from the second on
 
 
@@ -23,7 +24,8 @@ class Calibration(Configured):
     one claimed speaker, `pair` to two recordings, and `disorder` to a frame's disorder score.
 
     A universal model of a few voices fits a stranger badly, which a ratio to it hides. A speaker's
-    score then also gains `familiarity` × (the universal log-likelihood − its `typical` value).
+    score then loses `familiarity` times however far the universal log-likelihood falls more than
+    `UNFAMILIAR` under its `typical` value.
 
     >>> labels, scores = torch.arange(1000) % 2, torch.tensor([[90.0, 0], [0, 90]]).repeat(500, 1)
     >>> scores[:200] = scores[:200].flip(1)  # right four times in five, and always sure

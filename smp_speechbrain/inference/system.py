@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.inference.calibration import Calibration
+from smp_speechbrain.inference.calibration import UNFAMILIAR, Calibration
 from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, StoredFeatures
 from smp_speechbrain.mixture.adaptation import SpeakerModels
 from smp_speechbrain.mixture.batch import Batch
@@ -106,8 +106,9 @@ class System(Configured):
         weight, frames = self.calibration.familiarity, frame_counts(batch)
         if not weight:
             return torch.zeros_like(frames)
-        log_likelihoods = self.model.mixture.sequence_scores(batch.observed())
-        return (weight * (log_likelihoods - self.calibration.typical * frames)).float()
+        fits = self.model.mixture.sequence_scores(batch.observed()) / frames
+        shortfalls = (self.calibration.typical - UNFAMILIAR - fits).clamp(min=0)
+        return (-weight * shortfalls * frames).float()
 
     def log_posteriors(self, batch: Batch) -> Tensor:
         """Calibrated log posteriors [B, classes]: Eq. 12 of the MALCOM X paper."""

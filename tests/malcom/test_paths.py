@@ -91,8 +91,9 @@ def test_with_solved_paths_every_step_raises_the_evaluated_objective(name):
 
 
 @pytest.mark.parametrize("name", ["malcom", "malcomx"])
-def test_the_default_solver_ends_on_its_best_model(name):
-    model = MODELS[name]().fit_batches([suited(name, DATA)], 50)
+def test_training_until_no_step_helps_ends_on_the_best_model(name):
+    model = MODELS[name]().fit_batches([suited(name, DATA)], 300, tol=0)
+    assert len(model.history) < 300
     assert objective(name, model) > model.history[-1] - 1e-6 > model.history[0] + 0.01
 
 
