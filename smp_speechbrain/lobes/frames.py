@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, window_offsets
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
 BANDWIDTH = 0.9  # of the Nyquist frequency; resamplers and codecs differ above it
@@ -113,7 +113,7 @@ class SpeechFrames(FrontEnd):
             hop_length=hop_length,
         )
         self.speech_range_db, self.trim, self.remove_mean = speech_range_db, trim, remove_mean
-        self.offsets = [frame_step * (i - n_frames // 2) for i in range(n_frames)]
+        self.offsets = window_offsets(n_frames, frame_step)
         uses_deltas = getattr(self.features, "deltas", False)
         self.margin = (
             -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))

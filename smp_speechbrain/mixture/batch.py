@@ -200,6 +200,11 @@ class Batch:
         return sums.to(values.dtype)
 
 
+def window_offsets(n_frames: int, frame_step: int) -> list[int]:
+    """The frames of a sliding window, relative to its middle."""
+    return [frame_step * (i - n_frames // 2) for i in range(n_frames)]
+
+
 def frames_from_lengths(
     lengths: Tensor | None, size: int, time: int, device: torch.device
 ) -> Tensor:

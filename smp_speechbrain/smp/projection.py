@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.mixture.batch import Batch, require_features
+from smp_speechbrain.mixture.batch import Batch, require_features, window_offsets
 from smp_speechbrain.mixture.classifier import discriminants, with_ridge
 from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.kernels import outer
@@ -62,6 +62,7 @@ class SharedAtoms(EMModel):
             )
         self.n_bands, self.n_atoms, self.n_frames = n_bands, n_atoms, n_frames
         self.frame_step, self.generic, self.ridge = frame_step, generic, ridge
+        self.offsets = window_offsets(n_frames, frame_step)
         self.register_buffer("grid", fixed_bank(n_bands, n_atoms, n_frames))
         self.register_buffer("mixing", torch.eye(n_atoms))
         self.register_buffer("centre", torch.zeros(n_frames * n_bands))
@@ -75,11 +76,6 @@ class SharedAtoms(EMModel):
     def atoms(self) -> Tensor:
         """The parameters [atoms, 7] of `dictionary.PARAMETERS`."""
         return moved_atoms(self.grid, self.steps)
-
-    @property
-    def offsets(self) -> list[int]:
-        """The frames of the window, relative to its middle."""
-        return [self.frame_step * (i - self.n_frames // 2) for i in range(self.n_frames)]
 
     @property
     def initialized(self) -> bool:
