@@ -37,6 +37,7 @@ _HOMES = {
     "TokenCepstra": "lobes.tokens",
     "TokenSpectra": "lobes.tokens",
     "UnitPieces": "lobes.pieces",
+    "VoiceNormalizer": "smp.voice",
     "WordModels": "malcom.words",
 }
 __all__ = sorted(_HOMES)

@@ -92,7 +92,7 @@ def test_features_fit_and_pass_gradients():
     "build",
     [
         lambda: smp.SpeechFrames(smp.LogMel, remove_mean=True, n_frames=3),
-        lambda: smp.TokenSpectra(estimate_noise=True),
+        lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.06, voice_seconds=1.0),
         lambda: smp.TokenCepstra(MFCC, n_frames=5, pitch_warp=0.25),
     ],
 )

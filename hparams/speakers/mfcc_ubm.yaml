@@ -19,9 +19,12 @@ variance_floor: 0.01
 relevance: 8
 top_k: 0
 acoustic_scale: 0.25
-weight_scale: 0.5
+weight_scale: 0.4
 persistence: 0.3
 reach: 25
+offset_scale: 0.8
+session_share: 0.6
+spread_scale: 0.1
 
 number_of_epochs: 3
 tolerance: 0.01
@@ -53,3 +56,6 @@ model: !new:smp_speechbrain.SpeakerModels
     weight_scale: !ref <weight_scale>
     persistence: !ref <persistence>
     reach: !ref <reach>
+    offset_scale: !ref <offset_scale>
+    session_share: !ref <session_share>
+    spread_scale: !ref <spread_scale>

@@ -1,5 +1,5 @@
 # MALCOM X on speaker-discriminant Gabor atoms. Its Gaussians are those of smp_ubm, so the
-# difference between the two is the path's.
+# difference between the two is that of the paths.
 seed: 0
 sample_rate: 16000
 baselines: [mfcc_ubm, smp_ubm]
@@ -11,6 +11,7 @@ hop_length: 20
 speech_range_db: 25
 
 n_atoms: 96
+n_ripples: 8
 n_frames: 1
 generic: 0.02
 ridge: 0.02
@@ -24,17 +25,25 @@ variance_floor: 0.01
 relevance: 8
 top_k: 0
 acoustic_scale: 0.25
-weight_scale: 0.5
+weight_scale: 0.4
 persistence: 0.3
 reach: 25
+offset_scale: 0.8
+session_share: 0.6
+spread_scale: 0.1
 
 n_dimensions: 8
 cutoff_hz: 8.0
 solver_steps: 5
-map_epochs: 4
+map_epochs: 2
 shortlist: 5
 bias_scale: 0.5
 path_weight: 3.0
+realign: false
+
+n_drift: 24
+drift_spacing: 25
+drift_epochs: 4
 
 number_of_epochs: 3
 tolerance: 0.01
@@ -50,6 +59,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
 transform: !new:smp_speechbrain.SharedAtoms
     n_bands: !ref <n_mels>
     n_atoms: !ref <n_atoms>
+    n_ripples: !ref <n_ripples>
     n_frames: !ref <n_frames>
     generic: !ref <generic>
     ridge: !ref <ridge>
@@ -75,6 +85,12 @@ model: !new:smp_speechbrain.MalcomSpeakers
     weight_scale: !ref <weight_scale>
     persistence: !ref <persistence>
     reach: !ref <reach>
+    offset_scale: !ref <offset_scale>
+    session_share: !ref <session_share>
+    spread_scale: !ref <spread_scale>
     shortlist: !ref <shortlist>
     bias_scale: !ref <bias_scale>
     path_weight: !ref <path_weight>
+    realign: !ref <realign>
+    n_drift: !ref <n_drift>
+    drift_spacing: !ref <drift_spacing>

@@ -9,6 +9,7 @@ hop_length: 20
 speech_range_db: 25
 
 n_atoms: 96
+n_ripples: 8
 n_frames: 1
 generic: 0.02
 ridge: 0.02
@@ -22,9 +23,12 @@ variance_floor: 0.01
 relevance: 8
 top_k: 0
 acoustic_scale: 0.25
-weight_scale: 0.5
+weight_scale: 0.4
 persistence: 0.3
 reach: 25
+offset_scale: 0.8
+session_share: 0.6
+spread_scale: 0.1
 
 number_of_epochs: 3
 tolerance: 0.01
@@ -40,6 +44,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
 transform: !new:smp_speechbrain.SharedAtoms
     n_bands: !ref <n_mels>
     n_atoms: !ref <n_atoms>
+    n_ripples: !ref <n_ripples>
     n_frames: !ref <n_frames>
     generic: !ref <generic>
     ridge: !ref <ridge>
@@ -60,3 +65,6 @@ model: !new:smp_speechbrain.SpeakerModels
     weight_scale: !ref <weight_scale>
     persistence: !ref <persistence>
     reach: !ref <reach>
+    offset_scale: !ref <offset_scale>
+    session_share: !ref <session_share>
+    spread_scale: !ref <spread_scale>

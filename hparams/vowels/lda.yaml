@@ -7,6 +7,8 @@ n_mels: 20
 win_length: 50
 f_max: 5500
 pitch_warp: 0.25
+warp_doubt: 0.06
+voice_seconds: 3.0
 estimate_noise: true
 
 n_dimensions: 16
@@ -22,7 +24,11 @@ front_end: !new:smp_speechbrain.TokenSpectra
     win_length: !ref <win_length>
     f_max: !ref <f_max>
     pitch_warp: !ref <pitch_warp>
+    warp_doubt: !ref <warp_doubt>
+    voice_seconds: !ref <voice_seconds>
     estimate_noise: !ref <estimate_noise>
+
+transform: !new:smp_speechbrain.VoiceNormalizer
 
 model: !new:smp_speechbrain.ProjectedClassifier
     method: lda

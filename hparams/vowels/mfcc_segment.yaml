@@ -11,6 +11,8 @@ n_frames: 7
 span: 1.2
 n_cosines: 4
 pitch_warp: 0.0
+warp_doubt: 0.0
+voice_seconds: 0.0
 
 n_components: 1
 covariance: full
@@ -31,6 +33,10 @@ front_end: !new:smp_speechbrain.TokenCepstra
     span: !ref <span>
     n_cosines: !ref <n_cosines>
     pitch_warp: !ref <pitch_warp>
+    warp_doubt: !ref <warp_doubt>
+    voice_seconds: !ref <voice_seconds>
+
+transform: !new:smp_speechbrain.VoiceNormalizer
 
 model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>

@@ -1,4 +1,4 @@
-# MFCC with smp's pitch normalisation: the control that shows what the atoms themselves add.
+# MFCC with smp's pitch and voice normalisation: the control that shows what the atoms themselves add.
 seed: 0
 sample_rate: 16000
 baselines: [mfcc_best]
@@ -8,10 +8,12 @@ n_mfcc: 16
 win_length: 50
 f_max: 5500
 pitch_warp: 0.25
+warp_doubt: 0.06
+voice_seconds: 3.0
 
-n_components: 1
+n_components: 2
 covariance: full
-shrinkage: 60
+shrinkage: 100
 ridge: 0.3
 
 number_of_epochs: 8
@@ -25,6 +27,10 @@ front_end: !new:smp_speechbrain.TokenCepstra
     win_length: !ref <win_length>
     f_max: !ref <f_max>
     pitch_warp: !ref <pitch_warp>
+    warp_doubt: !ref <warp_doubt>
+    voice_seconds: !ref <voice_seconds>
+
+transform: !new:smp_speechbrain.VoiceNormalizer
 
 model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>

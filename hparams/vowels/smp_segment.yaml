@@ -10,6 +10,8 @@ f_max: 5500
 n_frames: 7
 span: 1.2
 pitch_warp: 0.25
+warp_doubt: 0.06
+voice_seconds: 3.0
 
 n_atoms: 48
 min_gain: 0.5
@@ -28,6 +30,10 @@ front_end: !new:smp_speechbrain.TokenSpectra
     n_frames: !ref <n_frames>
     span: !ref <span>
     pitch_warp: !ref <pitch_warp>
+    warp_doubt: !ref <warp_doubt>
+    voice_seconds: !ref <voice_seconds>
+
+transform: !new:smp_speechbrain.VoiceNormalizer
 
 model: !new:smp_speechbrain.SMPClassifier
     n_atoms: !ref <n_atoms>

@@ -1,5 +1,7 @@
 """What every corpus reader returns."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,6 +22,14 @@ class Clip:
     start: float = 0.0
     end: float | None = None
     kind: Literal["audio", "command", "features"] = "audio"
+
+
+def by_speaker(clips: Iterable[Clip]) -> list[list[Clip]]:
+    """Each speaker's clips, in the order given."""
+    groups = defaultdict(list)
+    for clip in clips:
+        groups[clip.speaker].append(clip)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import torch
 from smp_speechbrain.dataio.atomic import replacing
 from smp_speechbrain.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_tensors(path: str | Path, content: dict[str, Any]) -> None:

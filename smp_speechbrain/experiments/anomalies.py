@@ -1,6 +1,5 @@
 """The `anomalies` experiment: can a system tell a disordered recording from its original?"""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from smp_speechbrain.dataio import disorder, noise
 from smp_speechbrain.dataio.cache import Dataset, digest
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import metrics
 from smp_speechbrain.experiments.maps import add_map
@@ -110,12 +109,9 @@ def disordered(
 
 def _partners(clips: Sequence[Clip]) -> dict[Clip, Clip]:
     """Another clip of the same speaker for each, half the way round their clips."""
-    by_speaker = defaultdict(list)
-    for clip in clips:
-        by_speaker[clip.speaker].append(clip)
     return {
         clip: own[(i + len(own) // 2) % len(own)]
-        for own in by_speaker.values()
+        for own in by_speaker(clips)
         for i, clip in enumerate(own)
     }
 

@@ -1,7 +1,6 @@
 """Training a speaker system: atoms, universal model, speakers and calibration."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from smp_speechbrain.dataio import noise
 from smp_speechbrain.dataio.cache import Dataset
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.settings import Recipe
 from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
@@ -31,6 +30,7 @@ HELD_OUT_EVERY = 6  # recordings of each speaker
 HELD_OUT_FROM = 0.8  # of the last recording, for a speaker with fewer than three
 CALIBRATION_CLIPS = 600
 PIECE_SECONDS = 1.0
+SPEAKERS_AT_ONCE = 256  # whose statistics are held in memory
 
 
 class Enrolled(NamedTuple):
@@ -40,6 +40,20 @@ class Enrolled(NamedTuple):
     transform: Trained
     universal: str
     seconds: float
+
+
+def enrol_speakers(
+    workspace: Workspace, recipe: Recipe, enrolled: Enrolled, data: Dataset, classes: Tensor
+) -> tuple[SpeakerModels, float]:
+    """New speakers on a system's universal model, from the clips' classes, and the time taken."""
+    blocks, seconds = [], 0.0
+    for first in range(0, int(classes.max()) + 1, SPEAKERS_AT_ONCE):
+        inside = (classes >= first) & (classes < first + SPEAKERS_AT_ONCE)
+        blocks.append(enrolled.system.speaker_models().blank())
+        own = data.labelled((classes - first).where(inside, -1))
+        seconds += workspace.train(blocks[-1], own, recipe, enrolled.universal).seconds
+    blocks[0].extend(*blocks[1:])
+    return blocks[0], seconds
 
 
 class Enrolment:
@@ -79,38 +93,58 @@ class Enrolment:
         step = self._universal_step(seen)
         transform = workspace.train_transform(system, seen.every(step), recipe)
         seen, model = workspace.transformed(system, seen, transform), system.model
-        stages = [transform, Trained("", 0.0)]
         if isinstance(model, SpeakerModels):
-            sample = seen.every(step)
-            if not isinstance(model, MalcomSpeakers) or not model.malcom.trains_mixture:
-                stages.append(workspace.train(model.mixture, sample, recipe))
-            if isinstance(model, MalcomSpeakers):
-                stages.append(
-                    workspace.train(model.malcom, sample, recipe, stages[-1].key, "map_epochs")
-                )
-        universal = stages[-1].key
-        stages.append(workspace.train(model, seen, recipe, universal))
+            stages = self._train_universal(model, seen.every(step))
+        else:
+            stages = [workspace.train(model, seen, recipe)]
+        seconds = sum(stage.seconds for stage in (transform, *stages))
+        enrolled = Enrolled(system, transform, stages[-1].key, seconds)
+        if isinstance(model, SpeakerModels) and (step > 1 or len(self.labels) > SPEAKERS_AT_ONCE):
+            enrolled = self._enrol(enrolled, seen)
         if self.valid:
             held = workspace.features(system.front_end, self.valid, *self.channel)
             held = held.labelled(_thinned(self.classes_of(self.valid)))
         else:
             classes = _thinned(self.classes.where(held_from < 1, -1))
             held = _portion(clean.labelled(classes), held_from, held=True)
-        self._calibrate(system, workspace.transformed(system, held, transform), seen, universal)
-        enrolled = Enrolled(system, transform, universal, sum(stage.seconds for stage in stages))
-        return enrolled if self.valid else self._enrol(enrolled, data)
+        self._calibrate(enrolled, workspace.transformed(system, held, transform), seen)
+        if self.valid:
+            return enrolled
+        return self._enrol(enrolled, workspace.transformed(system, data, transform))
 
     def on(self, background: Enrolled) -> Enrolled:
         """Enrol the speakers on another system's atoms, universal model and thresholds."""
         system = deepcopy(background.system).to(self.workspace.device)
         system.speaker_models()
         system.labels, system.edited = self.labels, False
-        return self._enrol(background._replace(system=system), self._features(system)[1])
+        data = self.workspace.transformed(system, self._features(system)[1], background.transform)
+        return self._enrol(background._replace(system=system), data)
+
+    def _train_universal(self, model: SpeakerModels, sample: Dataset) -> list[Trained]:
+        """The Gaussians, the map if there is one, and what the sample's speakers have in common."""
+        workspace, recipe, stages = self.workspace, self.recipe, [Trained("", 0.0)]
+        if not isinstance(model, MalcomSpeakers) or not model.malcom.trains_mixture:
+            stages.append(workspace.train(model.mixture, sample, recipe))
+        if isinstance(model, MalcomSpeakers):
+            stages.append(
+                workspace.train(model.malcom, sample, recipe, stages[-1].key, "map_epochs")
+            )
+        present = self.classes[torch.cat(sample.indices)].unique()
+        present = present[:: -(-len(present) // SPEAKERS_AT_ONCE)]
+        places = torch.full((len(self.labels),), -1)
+        places[present] = torch.arange(len(present))
+        sample = sample.labelled(places[self.classes])
+        return [*stages, workspace.train(model, sample, recipe, stages[-1].key, "drift_epochs")]
 
     def _enrol(self, enrolled: Enrolled, data: Dataset) -> Enrolled:
-        data = self.workspace.transformed(enrolled.system, data, enrolled.transform)
-        trained = self.workspace.train(enrolled.system.model, data, self.recipe, enrolled.universal)
-        return enrolled._replace(seconds=enrolled.seconds + trained.seconds)
+        workspace, system = self.workspace, enrolled.system
+        if isinstance(system.model, SpeakerModels):
+            system.model, seconds = enrol_speakers(
+                workspace, self.recipe, enrolled, data, self.classes
+            )
+        else:
+            seconds = workspace.train(system.model, data, self.recipe).seconds
+        return enrolled._replace(seconds=enrolled.seconds + seconds)
 
     def _universal_step(self, data: Dataset) -> int:
         """How far apart the batches lie that train the atoms and the universal model."""
@@ -131,7 +165,8 @@ class Enrolment:
             data = clean + workspace.features(system.front_end, self.clips, *self.channel, room)
         return clean, data.labelled(self.classes)
 
-    def _calibrate(self, system: System, held: Dataset, seen: Dataset, universal: str) -> None:
+    def _calibrate(self, enrolled: Enrolled, held: Dataset, seen: Dataset) -> None:
+        system = enrolled.system
         size = round(PIECE_SECONDS / system.front_end.frame_seconds)
         held = held.mapped(lambda batch, _: _with_pieces(batch, size), size)
 
@@ -162,8 +197,7 @@ class Enrolment:
             first = torch.full_like(self.classes, -1)
             places = np.unique(self.classes.numpy(), return_index=True)[1]
             first[places] = self.classes[places]
-            single = system.model.blank()
-            self.workspace.train(single, seen.labelled(first), self.recipe, universal)
+            single, _ = enrol_speakers(self.workspace, self.recipe, enrolled, seen, first)
             scores, frames, labels = score(single)
             targets, others = split_trials(scores / frames[:, None], labels)
             system.calibration.pair.fill_(equal_error_threshold(targets, others.flatten()))
@@ -171,13 +205,12 @@ class Enrolment:
 
 def _held_from(clips: Sequence[Clip]) -> Tensor:
     """The share of each clip's speech that comes before its held-out part."""
-    by_speaker = defaultdict(list)
-    for i, clip in enumerate(clips):
-        by_speaker[clip.label].append(i)
-    shares = torch.ones(len(clips))
-    for own in by_speaker.values():
-        shares[own[::-HELD_OUT_EVERY]] = 0.0 if len(own) >= 3 else HELD_OUT_FROM
-    return shares
+    shares = {
+        clip: 0.0 if len(own) >= 3 else HELD_OUT_FROM
+        for own in by_speaker(clips)
+        for clip in own[::-HELD_OUT_EVERY]
+    }
+    return torch.tensor([shares.get(clip, 1.0) for clip in clips])
 
 
 def _thinned(classes: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """The `speakers` experiment: identification, verification and their variants."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.dataio import noise
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import metrics, plots
 from smp_speechbrain.experiments.enrolment import Enrolled, Enrolment
@@ -197,7 +196,4 @@ def _background(workspace: Workspace) -> Recipe:
 
 
 def _first_of_each(clips: Sequence[Clip], count: int) -> list[Clip]:
-    by_speaker = defaultdict(list)
-    for clip in clips:
-        by_speaker[clip.label].append(clip)
-    return [clip for own in by_speaker.values() for clip in own[:count]]
+    return [clip for own in by_speaker(clips) for clip in own[:count]]

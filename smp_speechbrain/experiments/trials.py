@@ -15,7 +15,7 @@ from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.kaldi import read_trials
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import metrics
-from smp_speechbrain.experiments.enrolment import Enrolled
+from smp_speechbrain.experiments.enrolment import Enrolled, enrol_speakers
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.settings import Recipe
 from smp_speechbrain.experiments.workspace import Workspace
@@ -111,9 +111,10 @@ class TrialList:
             place = {label: i for i, label in enumerate(system.labels)}
             seconds += fill(system, 0, torch.tensor([place[name] for name in self.speakers]))
         for first in range(0, len(self.enrol_clips), MODELS_AT_ONCE):
-            clips, models = self.enrol_clips[first : first + MODELS_AT_ONCE], system.model.blank()
-            workspace.train(models, features(clips), recipe, enrolled.universal)
-            seconds += fill(models, len(self.speakers) + first, torch.arange(len(clips)))
+            clips = self.enrol_clips[first : first + MODELS_AT_ONCE]
+            own = torch.arange(len(clips))
+            models, _ = enrol_speakers(workspace, recipe, enrolled, features(clips), own)
+            seconds += fill(models, len(self.speakers) + first, own)
 
         speakers = np.unique([clip.speaker for clip in self.test_clips], return_inverse=True)[1]
         estimates = metrics.detection_estimates(

@@ -105,7 +105,7 @@ def read_system(path: str | Path) -> System:
     content = saved.read_tensors(path)
     saved.check_version(content.get("format_version"), str(path))
     try:
-        system = build(content["system"])
+        system = build(_upgraded(content["system"], content["format_version"]))
         system.load_state_dict(content["state"])
         system.labels = [str(label) for label in content["labels"]]
         system.edited = content["edited"]
@@ -115,6 +115,16 @@ def read_system(path: str | Path) -> System:
     if any(isinstance(part, EMModel) and not part.initialized for part in system.children()):
         raise InputError(f"{path}: is not fitted. Train it with an experiment, such as `speakers`.")
     return system.eval()
+
+
+def _upgraded(description: Any, version: int) -> Any:
+    """A description from an earlier format, with the settings that were then constants."""
+    if not isinstance(description, dict):
+        return description
+    settings = {name: _upgraded(value, version) for name, value in description["settings"].items()}
+    if version < 2 and description.get("new") == "SMPClassifier":
+        settings["noise_variance"] = 0.6
+    return description | {"settings": settings}
 
 
 def lock(folder: str | Path) -> FileLock:

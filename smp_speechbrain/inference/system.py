@@ -1,5 +1,6 @@
 """A trained system: everything from audio to a decision."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from smp_speechbrain.mixture.module import Configured
 
 UNKNOWN = "unknown"
 SPAN_GAP_SECONDS = 0.1  # suspect frames closer than this form one span
+WARP_ODDS = 0.5  # of each of a token's other warps, against the one that its pitch suggests
 CLASSIFYING = ("vowels", "words", "speakers")
 
 
@@ -43,7 +45,7 @@ class Inspection(NamedTuple):
 
 
 class System(Configured):
-    """`front_end`, then `transform` (atoms or a codebook) if there is one, then `model`.
+    """`front_end`, then `transform` if there is one, then `model`.
 
     `labels` names the classes. `edited` says that speakers were enrolled or removed after training.
     """
@@ -93,6 +95,11 @@ class System(Configured):
         if not self.labels:
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
+        if batch.warps is not None:
+            others = (replace(batch, frames=frames) for frames in batch.warps.unbind(1))
+            warped = [self.model.class_scores(other) + math.log(WARP_ODDS) for other in others]
+            scores = torch.stack([scores, *warped]).logsumexp(0)
+            scores = scores - math.log1p(len(warped) * WARP_ODDS)
         if isinstance(self.model, SpeakerModels):
             scores = scores + self._familiarity(batch)[:, None]
         elif self.task == "speakers":

@@ -9,24 +9,15 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from smp_speechbrain.lobes.frames import (
-    AUDIBLE,
-    Excerpt,
-    FrontEnd,
-    cut,
-    frame_energies,
-    top_frequency,
-)
+from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, cut, top_frequency
 from smp_speechbrain.lobes.mel import mel_filters, power_spectrum
+from smp_speechbrain.lobes.surroundings import by_recording, noise_spectrum, voice_spectra
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 
 PITCH_RANGE_HZ = (75.0, 450.0)
 REFERENCE_PITCH_HZ = 180.0
 HARMONICS_BELOW_HZ = 2500.0
-NOISE_FRAMES = 8
-NOISE_QUANTILE = 0.15
-PAUSE = 0.25  # of the loudest frame's energy; quiet frames above it are speech, not background
 FLOOR = 1e-6  # of a frame's total power
 # These put the log duration on the scale of the spectra and of the cepstra, for the ridge's sake.
 SPECTRAL_DURATION_SCALE = 2.0
@@ -37,50 +28,101 @@ class TokenFrontEnd(FrontEnd):
     """Takes the centre frame of each excerpt, or `n_frames` spread over `span` of its duration.
 
     With `pitch_warp`, the frequency axis is stretched by (pitch / 180 Hz) to that power: formants
-    rise with pitch from men to children, by about its fourth root.
+    rise with pitch from men to children, by about its fourth root. That leaves doubt, so with
+    `warp_doubt` the batch also gets each token stretched by that share less and more.
+
+    With `voice_seconds`, it gets the typical spectrum of the other speech within that time of each
+    token, for a `VoiceNormalizer`.
     """
 
     window: Tensor
+    estimate_noise = False
 
     def __init__(
-        self, sample_rate: int, win_length: float, n_frames: int, span: float, pitch_warp: float
+        self,
+        sample_rate: int,
+        win_length: float,
+        n_frames: int,
+        span: float,
+        pitch_warp: float,
+        warp_doubt: float,
+        voice_seconds: float,
     ) -> None:
         super().__init__(sample_rate, in_context=True)
         require_at_least(1, n_frames=n_frames)
-        require_at_least(0.0, span=span, pitch_warp=pitch_warp)
+        require_at_least(0.0, span=span, pitch_warp=pitch_warp, warp_doubt=warp_doubt)
+        require_at_least(0.0, voice_seconds=voice_seconds)
         require_at_least(1.0, win_length=win_length)
         size = round(sample_rate * win_length / 1000)
         self.n_fft = 2 ** math.ceil(math.log2(1.25 * size))
-        self.n_frames, self.pitch_warp = n_frames, pitch_warp
+        self.n_frames, self.pitch_warp, self.warp_doubt = n_frames, pitch_warp, warp_doubt
+        self.voice_seconds = voice_seconds
         self.places = 0.5 + span * np.linspace(-0.5, 0.5, n_frames) * (n_frames > 1)
         self.register_buffer("window", torch.hamming_window(size), persistent=False)
 
-    def spectra(self, excerpts: Sequence[Excerpt]) -> tuple[Tensor, Tensor, Tensor]:
-        """Power spectra [B, frames, bins], their warps [B], and log durations [B]."""
+    def rows(self, power: Tensor, log_durations: Tensor) -> Tensor:
+        """Features [B, D] of power spectra [B, frames, bins]."""
+        raise NotImplementedError
+
+    def noise_rows(self, power: Tensor, noise: Tensor) -> Tensor:
+        """Noise [B, 1, bins] as features [B, D] on the scale of the tokens' `power`."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    @full_precision()
+    def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
+        """One row for each excerpt."""
+        rate = self.sample_rate
         times = np.array(
-            [
-                (e.start, len(e.samples) / self.sample_rate if e.end is None else e.end)
-                for e in excerpts
-            ]
+            [(e.start, len(e.samples) / rate if e.end is None else e.end) for e in excerpts]
         )
         durations = np.diff(times)
-        centres = ((times[:, :1] + durations * self.places) * self.sample_rate).round().astype(int)
-        power = self.power([e.samples for e in excerpts], centres.tolist())
-        warps = power.new_ones(len(power))
+        centres = ((times[:, :1] + durations * self.places) * rate).round().astype(int)
+        windows = [self._windows(e.samples, at) for e, at in zip(excerpts, centres, strict=True)]
+        raw = self._power(np.array(windows))
+        log_durations = torch.from_numpy(np.log(durations[:, 0].clip(0.005))).to(raw)
+        warps = raw.new_ones(len(raw))
         if self.pitch_warp:
-            pitch = log_pitch(power, self.sample_rate).median(1).values
+            pitch = log_pitch(raw, rate).median(1).values
             warps = (self.pitch_warp * (pitch - math.log(REFERENCE_PITCH_HZ))).exp()
-            power = warped(power, warps)
-        return power, warps, torch.from_numpy(np.log(durations[:, 0].clip(0.005))).to(power)
+        power, extras = warped(raw, warps) if self.pitch_warp else raw, {}
+        if self.warp_doubt:
+            others = (warped(raw, warps * math.exp(side * self.warp_doubt)) for side in (-1, 1))
+            extras["warps"] = torch.stack([self.rows(other, log_durations) for other in others], 1)
+        if self.estimate_noise or self.voice_seconds:
+            noise, voice, trust = self._surroundings(excerpts, times)
+            if self.estimate_noise:
+                extras["noise"] = self.noise_rows(power, warped(noise[:, None], warps))
+            if self.voice_seconds:
+                voice = self.rows(warped(voice[:, None], warps).expand_as(power), 0 * log_durations)
+                extras["voice"] = torch.cat([trust[:, None], voice], 1)
+        n_frames = torch.ones_like(warps, dtype=torch.long)
+        return Batch(self.rows(power, log_durations), n_frames, **extras)
 
-    def power(self, recordings: Sequence[np.ndarray], centres: Sequence[Sequence[int]]) -> Tensor:
-        """Power spectra [recordings, frames, bins] around samples of each recording."""
+    def _surroundings(
+        self, excerpts: Sequence[Excerpt], times: np.ndarray
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each excerpt's noise and voice [B, bins], and the voice's trust [B]."""
+
+        def analyse(samples: np.ndarray, centres: np.ndarray) -> Tensor:
+            return self._power(self._windows(samples, centres))
+
+        noise, voice = self.window.new_zeros(2, len(excerpts), self.n_fft // 2 + 1)
+        trust, rate = noise.new_zeros(len(excerpts)), self.sample_rate
+        for samples, own in by_recording(excerpts):
+            noise[own] = background = noise_spectrum(analyse, samples, len(self.window), rate)
+            if self.voice_seconds:
+                voice[own], trust[own] = voice_spectra(
+                    analyse, samples, times[own], background, self.voice_seconds, rate
+                )
+        return noise, voice, trust
+
+    def _windows(self, samples: np.ndarray, centres: np.ndarray) -> np.ndarray:
         size = len(self.window)
-        pairs = zip(recordings, centres, strict=True)
-        frames = np.array(
-            [[cut(samples, at - size // 2, size) for at in own] for samples, own in pairs]
-        )
-        return power_spectrum(torch.from_numpy(frames).to(self.window) * self.window, self.n_fft)
+        return np.array([cut(samples, at - size // 2, size) for at in centres.tolist()])
+
+    def _power(self, windows: np.ndarray) -> Tensor:
+        return power_spectrum(torch.from_numpy(windows).to(self.window) * self.window, self.n_fft)
 
 
 class TokenSpectra(TokenFrontEnd):
@@ -109,51 +151,32 @@ class TokenSpectra(TokenFrontEnd):
         pitch_warp: float = 0.25,
         compression: float = 0.0,
         estimate_noise: bool = False,
+        warp_doubt: float = 0.0,
+        voice_seconds: float = 0.0,
     ) -> None:
-        super().__init__(sample_rate, win_length, n_frames, span, pitch_warp)
+        super().__init__(
+            sample_rate, win_length, n_frames, span, pitch_warp, warp_doubt, voice_seconds
+        )
         require_at_least(0.0, compression=compression)
         self.axis = (n_mels, f_min, top_frequency(f_max, sample_rate))
         self.compression = compression
         self.estimate_noise = estimate_noise and n_frames == 1 and not compression
         self.register_buffer("filters", mel_filters(self.n_fft, sample_rate, *self.axis), False)
 
-    @torch.no_grad()
-    @full_precision()
-    def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
-        """One row for each excerpt."""
-        power, warps, log_durations = self.spectra(excerpts)
-        bands = (power @ self.filters).flatten(1)
-        level = bands.sum(1, keepdim=True).clamp(min=1e-30) / self.n_frames
-        bands = bands / level + FLOOR
+    def rows(self, power: Tensor, log_durations: Tensor) -> Tensor:
+        bands = self._bands(power, power)
         rows = bands**self.compression if self.compression else bands.log()
-        if self.n_frames > 1:
-            rows = (
-                rows - rows.mean(1, keepdim=True) + SPECTRAL_DURATION_SCALE * log_durations[:, None]
-            )
-        noise = None
-        if self.estimate_noise:
-            background = (warped(self._noise(excerpts), warps) @ self.filters)[:, 0]
-            noise = (background / level + FLOOR).log()
-        return Batch(rows, torch.ones_like(warps, dtype=torch.long), noise=noise)
+        if self.n_frames == 1:
+            return rows
+        return rows - rows.mean(1, keepdim=True) + SPECTRAL_DURATION_SCALE * log_durations[:, None]
 
-    def _noise(self, excerpts: Sequence[Excerpt]) -> Tensor:
-        """The mean power [B, 1, bins] of each recording's quietest frames.
+    def noise_rows(self, power: Tensor, noise: Tensor) -> Tensor:
+        return self._bands(noise, power).log()
 
-        A recording with no pause has no estimate, since its quietest frames are speech.
-        """
-        recordings = {id(excerpt.samples): excerpt.samples for excerpt in excerpts}
-        hop, half, centres, has_pause = self.sample_rate // 100, len(self.window) // 2, [], []
-        for samples in recordings.values():
-            n_frames = max(1, (len(samples) - 2 * half) // hop)
-            energy = frame_energies(samples, half, n_frames, hop, self.sample_rate)
-            order = np.argsort(np.where(energy >= AUDIBLE * energy.max(), energy, np.inf))
-            quiet = order[(np.linspace(0, NOISE_QUANTILE, NOISE_FRAMES) * n_frames).astype(int)]
-            centres.append((half + hop * quiet).tolist())
-            has_pause.append(bool(energy[quiet].mean() < PAUSE * energy.max()))
-        power = self.power(list(recordings.values()), centres).mean(1, keepdim=True)
-        power = power * power.new_tensor(has_pause)[:, None, None]
-        place = {key: i for i, key in enumerate(recordings)}
-        return power[[place[id(excerpt.samples)] for excerpt in excerpts]]
+    def _bands(self, power: Tensor, token: Tensor) -> Tensor:
+        """Mel powers [B, frames × bands], on the scale that gives `token` a unit power a frame."""
+        level = (token @ self.filters.sum(1)).mean(1, keepdim=True).clamp(min=1e-30)
+        return (power @ self.filters).flatten(1) / level + FLOOR
 
 
 class TokenCepstra(TokenFrontEnd):
@@ -185,8 +208,12 @@ class TokenCepstra(TokenFrontEnd):
         span: float = 0.8,
         n_cosines: int = 3,
         pitch_warp: float = 0.0,
+        warp_doubt: float = 0.0,
+        voice_seconds: float = 0.0,
     ) -> None:
-        super().__init__(sample_rate, win_length, n_frames, span, pitch_warp)
+        super().__init__(
+            sample_rate, win_length, n_frames, span, pitch_warp, warp_doubt, voice_seconds
+        )
         require_at_least(1, n_mfcc=n_mfcc, n_cosines=n_cosines)
         require_at_least(n_mfcc + 1, n_mels=n_mels)
         bands = {"n_mels": n_mels, "f_min": f_min, "f_max": top_frequency(f_max, sample_rate)}
@@ -194,17 +221,11 @@ class TokenCepstra(TokenFrontEnd):
         cosines = scipy.fft.dct(np.eye(n_frames), axis=0, norm="ortho")[:n_cosines]
         self.register_buffer("cosines", torch.from_numpy(cosines).float(), persistent=False)
 
-    @torch.no_grad()
-    @full_precision()
-    def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
-        """One row for each excerpt."""
-        power, warps, log_durations = self.spectra(excerpts)
+    def rows(self, power: Tensor, log_durations: Tensor) -> Tensor:
         power = power / power.mean((1, 2), keepdim=True).clamp(min=1e-30)
         rows = (self.cosines @ self.mfcc.compute_dct(self.mfcc.compute_fbanks(power))).flatten(1)
         rows[:, 0] = CEPSTRAL_DURATION_SCALE * log_durations
-        return Batch(
-            rows if self.n_frames > 1 else rows[:, 1:], torch.ones_like(warps, dtype=torch.long)
-        )
+        return rows if self.n_frames > 1 else rows[:, 1:]
 
 
 def log_pitch(power: Tensor, sample_rate: int) -> Tensor:

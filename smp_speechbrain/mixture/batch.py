@@ -20,6 +20,8 @@ class Batch:
     weights   [N] or None; a frame of weight 0 keeps its place in time but gives no evidence
     labels    [B] class indices, or None
     noise     [B, D] the background spectrum of each sequence, or None
+    voice     [B, 1 + D] a trust from 0 to 1 and the speech around each token, or None
+    warps     [B, K, D] each token at other stretches of the frequency axis, or None
 
     >>> batch = Batch.from_padded(torch.ones(2, 4, 1), torch.tensor([1.0, 0.5]))
     >>> batch.sum(batch.frames).tolist()
@@ -31,6 +33,8 @@ class Batch:
     weights: Tensor | None = None
     labels: Tensor | None = None
     noise: Tensor | None = None
+    voice: Tensor | None = None
+    warps: Tensor | None = None
 
     @classmethod
     def from_rows(

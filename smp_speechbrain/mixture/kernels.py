@@ -141,3 +141,16 @@ def grouped_products(design: Tensor, groups: Tensor, table: Tensor) -> Tensor:
         values = (take(design, rows) @ take(table, group)).flatten(0, 1)
         products.index_copy_(0, rows.where(real, len(design)).flatten(), values)
     return products[:-1]
+
+
+def grouped_sums(
+    left: Tensor, right: Tensor, weights: Tensor, groups: Tensor, n_groups: int
+) -> Tensor:
+    """Each group's weighted sum of left [N, L] times right [N, R]: [groups, L, R]."""
+    sums = left.new_zeros(n_groups, left.shape[1], right.shape[1])
+    used, width = weights.nonzero()[:, 0], left.shape[1] + right.shape[1]
+    for rows, real, group in blocks_by_group(groups[used], n_groups, width):
+        rows = used[rows]
+        shares = take(left, rows).mul_((weights[rows] * real)[..., None])
+        sums.index_add_(0, group, shares.mT @ take(right, rows))
+    return sums

@@ -106,6 +106,7 @@ class SMPClassifier(AtomMixtures):
     A class has one cluster for every `tokens_per_cluster` tokens, up to `n_clusters`. A cluster
     takes atoms, up to `n_atoms`, while each gains `min_gain` nats. Spectra [N, frames × bands] with
     `n_frames` above 1 get time-frequency atoms. `ridge` and `shrinkage` are those of `Gaussians`.
+    `noise_variance` is how far a log band of unseen noise may stray from its estimate.
 
     >>> generator = torch.Generator().manual_seed(0)
     >>> labels = torch.arange(400) % 2
@@ -131,6 +132,7 @@ class SMPClassifier(AtomMixtures):
         ridge: float = 0.5,
         tokens_per_cluster: int = 1500,
         seed: int = 0,
+        noise_variance: float = 1.5,
     ) -> None:
         super().__init__(
             n_clusters,
@@ -144,8 +146,8 @@ class SMPClassifier(AtomMixtures):
             seed,
         )
         require_at_least(0.0, min_gain=min_gain)
-        require_at_least(1e-3, shrinkage=shrinkage)
-        self.min_gain = min_gain
+        require_at_least(1e-3, shrinkage=shrinkage, noise_variance=noise_variance)
+        self.min_gain, self.noise_variance = min_gain, noise_variance
         self.declare("training_noise")
 
     def filters(self, atoms: Tensor, active: Tensor) -> Tensor:
@@ -194,7 +196,9 @@ class SMPClassifier(AtomMixtures):
         _, linear, precision = self.natural_parameters()
         covariances = torch.linalg.inv(precision)
         means = (covariances @ linear[..., None])[..., 0] + self.centre
-        joint = compensated_scores(batch.frames[noisy], noise[noisy], means, covariances)
+        joint = compensated_scores(
+            batch.frames[noisy], noise[noisy], means, covariances, self.noise_variance
+        )
         return scores.index_copy(0, noisy, (joint + self.weights.log()).logsumexp(-1))
 
     def _initialize(self, sample: Batch) -> None:

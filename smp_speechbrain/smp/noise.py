@@ -13,7 +13,6 @@ from torch import Tensor
 from smp_speechbrain.mixture.kernels import LOG_2PI, chunk_size
 
 TRAINING_MARGIN = 4.0  # noise within this factor of the training set's usual noise is not new
-NOISE_VARIANCE = 0.6  # of a log band of steady noise
 MIN_SPEECH_SHARE = 0.1  # of a band's power, however high the noise estimate
 
 
@@ -23,12 +22,12 @@ def excess_noise(noise: Tensor, training_noise: Tensor) -> Tensor:
 
 
 def compensated_scores(
-    spectra: Tensor, noise: Tensor, means: Tensor, covariances: Tensor
+    spectra: Tensor, noise: Tensor, means: Tensor, covariances: Tensor, noise_variance: float
 ) -> Tensor:
     """Log densities [N, ...] of noisy tokens under clean Gaussians [..., D] and [..., D, D].
 
     `spectra` [N, D] are natural logs of powers that sum to a constant, and `noise` [N, D] is power
-    on the same scale.
+    on the same scale. Its log varies by `noise_variance` about that.
     """
     shape = means.shape[:-1]
     means, covariances = means.flatten(0, -2).to(spectra), covariances.flatten(0, -3).to(spectra)
@@ -45,7 +44,7 @@ def compensated_scores(
         error = y - n - softness * torch.nn.functional.softplus(margin)
         slope = margin.clamp(min=-15).sigmoid()
         spread = (slope[..., :, None] * covariances).mul_(slope[..., None, :])
-        spread.diagonal(0, -2, -1).add_(NOISE_VARIANCE * (1 - slope.square()))
+        spread.diagonal(0, -2, -1).add_(noise_variance * (1 - slope.square()))
         root = torch.linalg.cholesky_ex(spread).L
         whitened = torch.linalg.solve_triangular(root, error[..., None], upper=False)[..., 0]
         scores.append(

@@ -15,6 +15,7 @@ from smp_speechbrain.mixture.kernels import outer
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 from smp_speechbrain.smp.dictionary import PARAMETERS, gabor_atoms, moved_atoms, shared_dictionary
 from smp_speechbrain.smp.pursuit import pursue_ratio
+from smp_speechbrain.smp.ripples import RippleEnergies
 
 
 class SharedAtoms(EMModel):
@@ -24,6 +25,9 @@ class SharedAtoms(EMModel):
     the energy that each atom explains. The between-class covariance of a few classes is mostly
     chance, so `generic` times the within-class covariance is added to it, which with the `ridge`
     leans towards the unlabelled choice. The coefficients come out decorrelated, with unit variance.
+
+    With `n_ripples`, that many `RippleEnergies` at each place on the axis join the coefficients,
+    and the `n_atoms` features are the most discriminant mixtures of both.
 
     >>> labels = torch.arange(400) % 2
     >>> peak = torch.exp(-((torch.arange(24) - 15.0) ** 2) / 8)
@@ -50,6 +54,7 @@ class SharedAtoms(EMModel):
         generic: float = 0.1,
         ridge: float = 0.1,
         requires_grad: bool = False,
+        n_ripples: int = 0,
     ) -> None:
         super().__init__()
         require_at_least(1, n_bands=n_bands, n_atoms=n_atoms)
@@ -64,8 +69,11 @@ class SharedAtoms(EMModel):
         self.frame_step, self.generic, self.ridge = frame_step, generic, ridge
         self.offsets = window_offsets(n_frames, frame_step)
         self.register_buffer("grid", fixed_bank(n_bands, n_atoms, n_frames))
-        self.register_buffer("mixing", torch.eye(n_atoms))
-        self.register_buffer("centre", torch.zeros(n_frames * n_bands))
+        require_at_least(0, n_ripples=n_ripples)
+        self.ripples = RippleEnergies(n_bands, n_ripples) if n_ripples else None
+        n_energies = n_frames * self.ripples.n_energies if self.ripples else 0
+        self.register_buffer("mixing", torch.eye(n_atoms, n_atoms + n_energies))
+        self.register_buffer("centre", torch.zeros(n_frames * n_bands + n_energies))
         self.declare("n_classes", dtype=torch.long)
         # Steps from the grid share one scale, so that one learning rate suits every parameter.
         self.steps = nn.Parameter(torch.zeros(n_atoms, len(PARAMETERS)), requires_grad)
@@ -90,10 +98,18 @@ class SharedAtoms(EMModel):
         if self.steps.requires_grad and not self.learns:
             self.learns = True
         filters, bias = self._filters() if self.learns else (self.filters, self.bias)
-        return nn.functional.linear(patches, filters, bias)
+        return nn.functional.linear(self._with_energies(patches), filters, bias)
+
+    def _with_energies(self, patches: Tensor) -> Tensor:
+        if self.ripples is None:
+            return patches
+        energies = self.ripples(patches.unflatten(-1, (-1, self.n_bands)))
+        return torch.cat([patches, energies.flatten(-2)], -1)
 
     def _filters(self) -> tuple[Tensor, Tensor]:
-        filters = self.mixing @ gabor_atoms(self.atoms, self.n_bands, self.n_frames)
+        shapes = gabor_atoms(self.atoms, self.n_bands, self.n_frames)
+        on_atoms, on_energies = self.mixing.tensor_split([self.n_atoms], 1)
+        filters = torch.cat([on_atoms @ shapes, on_energies], 1)
         return filters, -(filters @ self.centre)
 
     @torch.no_grad()
@@ -121,13 +137,16 @@ class SharedAtoms(EMModel):
         return replace(batch, frames=frames)
 
     def _initialize(self, sample: Batch) -> None:
-        self.centre = self._patches(sample).observed().frames.mean(0)
+        self.centre = self._with_energies(self._patches(sample).observed().frames).mean(0)
         self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
 
     def _accumulate(self, batch: Batch) -> Statistics:
         batch.require_classes(int(self.n_classes))
         batch = self._patches(batch).observed()
-        frames, weights = batch.frames - self.centre, batch.frame_weights[:, None]
+        frames, weights = (
+            self._with_energies(batch.frames) - self.centre,
+            batch.frame_weights[:, None],
+        )
         weighted = frames * weights
         sums = batch.sum(torch.cat([weights, weighted], 1)).double()
         by_class = sums.new_zeros(int(self.n_classes), sums.shape[1])
@@ -143,6 +162,7 @@ class SharedAtoms(EMModel):
         weight = statistics["weight"]
         explained = (sums / counts).T @ sums / weight
         within = statistics["products"] / weight - explained
+        within = (within + within.T) / 2  # pursuit would amplify the rounding
         # With a frame a class, the difference is only rounding, and may be negative.
         within.diagonal().add_(1e-6 * explained.trace())
         if (counts > 1e-12).sum() > 1:
@@ -151,15 +171,18 @@ class SharedAtoms(EMModel):
         else:
             signal, metric = within, torch.eye(len(within)).to(within)
         dictionary = shared_dictionary(self.n_bands, self.n_frames, 1.0, within.device)
-        index, ratios = pursue_ratio(dictionary, signal, metric, self.n_atoms)
+        size = self.n_frames * self.n_bands
+        index, ratios = pursue_ratio(
+            dictionary, signal[:size, :size], metric[:size, :size], self.n_atoms
+        )
         if not ratios.isfinite().all():
             raise InputError(
                 f"The data support only {int(ratios.isfinite().sum())} independent atoms, "
                 f"not {self.n_atoms}. Lower n_atoms."
             )
-        shapes = dictionary.atoms(index)
+        shapes = torch.block_diag(dictionary.atoms(index), torch.eye(len(within) - size).to(within))
         pair = (shapes @ part @ shapes.T for part in (signal, metric))
-        mixing = discriminants(*pair).T
+        mixing = discriminants(*pair).T[: self.n_atoms]
         spread = (mixing @ shapes @ with_ridge(within, 1e-3) @ shapes.T @ mixing.T).diagonal()
         self.grid = dictionary.parameters[index].float()
         self.mixing = (mixing * spread.rsqrt()[:, None]).float()

@@ -10,7 +10,9 @@ import torch
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.dataio import corpora, kaldi
+from smp_speechbrain.experiments import enrolment
 from smp_speechbrain.inference.calibration import equal_error_threshold
+from smp_speechbrain.inference.storage import load_system
 
 QUICK = {"systems": "mfcc_ubm", "n_components": 4, "n_mels": 24, "n_mfcc": 16}
 SYSTEMS = {"mfcc_gmm", "mfcc_ubm", "smp_ubm", "mfcc_malcomx", "smp_malcomx"}
@@ -197,3 +199,17 @@ def test_names_that_are_not_utf8_are_spelt_out(cli, people, tmp_path):
 
 def test_a_threshold_among_more_scores_than_float32_counts():
     assert equal_error_threshold(torch.ones(1), torch.zeros(2**24 + 4, dtype=torch.int8)) == 0.5
+
+
+def test_enrolling_in_blocks_changes_no_score(
+    cli, trained, synthetic_corpus, tmp_path, monkeypatch
+):
+    background = trained("speakers")[0] / "models/smp_malcomx"
+    states = []
+    for size in (8, 3):
+        monkeypatch.setattr(enrolment, "SPEAKERS_AT_ONCE", size)
+        cli.experiment("speakers", synthetic_corpus, tmp_path / str(size), background=background)
+        states.append(load_system(tmp_path / f"{size}/models/smp_malcomx").model.state_dict())
+    torch.testing.assert_close(*states, rtol=1e-2, atol=1e-2)
+    rows = cli.experiment("speakers", synthetic_corpus, tmp_path / "new", systems="smp_malcomx")
+    assert rows.value("smp_malcomx") > 0.9

@@ -103,6 +103,6 @@ def test_pieces_equal_one_pass(features, monkeypatch):
 
 def test_silence_gives_finite_frames():
     silence = [frames.Excerpt(np.zeros(size, np.float32)) for size in (1, 4000)]
-    spectra = smp.TokenSpectra(estimate_noise=True)
+    spectra = smp.TokenSpectra(estimate_noise=True, warp_doubt=0.06, voice_seconds=1.0)
     for front_end in (smp.SpeechFrames(LogMel, remove_mean=True), spectra, smp.TokenCepstra(MFCC)):
         assert all(value.isfinite().all() for value in front_end(silence).tensors().values())

@@ -14,7 +14,8 @@ from tests.mixture.zoo import MODELS, assert_same_scores, fitted, ready, scores,
 
 DATA, HELD_OUT = sequences(), sequences(1)
 every_model = pytest.mark.parametrize("name", MODELS)
-SPEAKERS = ("ubm", "linear", "malcom_speakers")
+SPEAKERS = ("ubm", "linear", "malcom_speakers", "variation", "drift")
+TRANSFORMS = ("atoms", "ripples", "voice")
 SUPERVISED = [name for name, build in MODELS.items() if build().supervised]
 
 
@@ -32,7 +33,7 @@ def only(kept, batch=DATA):
     return replace(batch, weights=kept[batch.sequence].float())
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", "atoms", *SPEAKERS)])
+@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", *TRANSFORMS, *SPEAKERS)])
 def test_the_objective_does_not_fall(name):
     history = fitted(name, DATA, 8).history
     assert history.diff().min() > -1e-5 and history[-1] > history[0]
@@ -79,13 +80,13 @@ def test_awkward_data_stay_finite(name, case):
     assert scores(name, model, HELD_OUT).isfinite().all()
 
 
-@pytest.mark.parametrize("name", [n for n in SUPERVISED if n not in ("paper", "atoms")])
+@pytest.mark.parametrize("name", [n for n in SUPERVISED if n not in ("paper", *TRANSFORMS)])
 def test_a_class_with_one_token_is_recognised(name):
     batch = DATA.select(torch.tensor([0, 1, 2, 3, 4, 6, 7]))
     assert torch.equal(scores(name, fitted(name, batch), batch).argmax(1), batch.labels)
 
 
-@pytest.mark.parametrize("name", [n for n in SUPERVISED if n not in ("atoms", "words")])
+@pytest.mark.parametrize("name", [n for n in SUPERVISED if n not in (*TRANSFORMS, "words")])
 @pytest.mark.parametrize("batch", [replace(DATA, labels=DATA.labels * 2), only(DATA.labels < 2)])
 def test_a_class_without_data_keeps_its_column(name, batch):
     found = scores(name, fitted(name, batch), batch)
@@ -97,7 +98,7 @@ def test_a_class_without_data_keeps_its_column(name, batch):
         assert torch.equal(found.argmax(1)[seen], batch.labels[seen])
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", "malcom")])
+@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", "malcom", "voice")])
 def test_an_offset_of_10000_changes_nothing(name):
     far = with_frames(DATA.frames + 10_000)
     near = with_frames(far.frames - 10_000)
@@ -132,7 +133,7 @@ def test_training_ignores_what_weightless_frames_hold(name):
 def test_misuse_is_refused(name):
     with pytest.raises(InputError, match="not fitted"):
         MODELS[name]().accumulate(suited(name, DATA))
-    if name != "atoms":  # which start as a fixed bank
+    if name not in ("atoms", "ripples"):  # which start as a fixed bank
         with pytest.raises(InputError, match="not fitted"):
             scores(name, MODELS[name](), DATA)
     codes = with_frames(DATA.time % 4)

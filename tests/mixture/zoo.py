@@ -8,6 +8,7 @@ import smp_speechbrain as smp
 from smp_speechbrain import Batch
 
 BANDS = 8
+VARIATION = {"offset_scale": 0.8, "session_share": 0.5, "spread_scale": 0.1}
 MODELS = {
     "diagonal": lambda: smp.GaussianMixture(3, shrinkage=5, ridge=0.1),
     "full": lambda: smp.GaussianMixture(3, "full", shrinkage=5, ridge=0.1),
@@ -18,6 +19,8 @@ MODELS = {
     "smp": lambda: smp.SMPClassifier(2, 2, n_atoms=3, tokens_per_cluster=20),
     "paper": lambda: smp.PaperSMPClassifier(2, 1, n_atoms=3),
     "atoms": lambda: smp.SharedAtoms(BANDS, 3),
+    "ripples": lambda: smp.SharedAtoms(BANDS, 3, n_ripples=1),
+    "voice": smp.VoiceNormalizer,
     "hmm": lambda: smp.HMMClassifier(smp.GaussianClassifier(2, shrinkage=5, ridge=0.1), 2),
     "smp_hmm": lambda: smp.HMMClassifier(smp.SMPClassifier(n_atoms=3), 2),
     "malcom": lambda: smp.Malcom(4, 2),
@@ -26,6 +29,17 @@ MODELS = {
     "ubm": lambda: smp.SpeakerModels(smp.GaussianMixture(4), top_k=2),
     "linear": lambda: smp.SpeakerModels(smp.GaussianMixture(4, "full"), top_k=0, persistence=0.1),
     "malcom_speakers": lambda: smp.MalcomSpeakers(smp.MalcomX(4, 2), shortlist=2, bias_scale=0.5),
+    "variation": lambda: smp.SpeakerModels(smp.GaussianMixture(4), top_k=0, **VARIATION),
+    "drift": lambda: smp.MalcomSpeakers(
+        smp.MalcomX(4, 2, covariance="full", shrinkage=5),
+        top_k=0,
+        n_drift=2,
+        drift_spacing=10,
+        realign=False,
+        weight_scale=0.4,
+        bias_scale=0.5,
+        **VARIATION,
+    ),
 }
 
 
