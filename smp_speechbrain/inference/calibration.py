@@ -12,7 +12,7 @@ LOG_SCALES = (-8.0, 8.0)
 IDENTIFY_SHARE = 0.55
 VERIFY_SHARE = 0.3
 FAMILIARITY = 0.07
-UNFAMILIAR = 12.0  # nats a frame; another sentence or a codec usually costs less
+UNFAMILIAR = 6.0  # nats a frame; another sentence or a codec usually costs less
 FEW_SPEAKERS = (5, 16)  # familiarity counts in full up to the first, and not from the second on
 
 

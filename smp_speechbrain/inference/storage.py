@@ -105,7 +105,10 @@ def read_system(path: str | Path) -> System:
     content = saved.read_tensors(path)
     saved.check_version(content.get("format_version"), str(path))
     try:
-        system = build(_upgraded(content["system"], content["format_version"]))
+        if content["format_version"] < 2:
+            content["system"] = _with_former_constants(content["system"])
+            content["state"]["calibration.typical"] -= 6  # the margin under it was 12, not 6
+        system = build(content["system"])
         system.load_state_dict(content["state"])
         system.labels = [str(label) for label in content["labels"]]
         system.edited = content["edited"]
@@ -117,12 +120,12 @@ def read_system(path: str | Path) -> System:
     return system.eval()
 
 
-def _upgraded(description: Any, version: int) -> Any:
-    """A description from an earlier format, with the settings that were then constants."""
+def _with_former_constants(description: Any) -> Any:
+    """A description of format 1, with the settings that were then constants."""
     if not isinstance(description, dict):
         return description
-    settings = {name: _upgraded(value, version) for name, value in description["settings"].items()}
-    if version < 2 and description.get("new") == "SMPClassifier":
+    settings = {name: _with_former_constants(own) for name, own in description["settings"].items()}
+    if description.get("new") == "SMPClassifier":
         settings["noise_variance"] = 0.6
     return description | {"settings": settings}
 

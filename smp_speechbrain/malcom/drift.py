@@ -24,6 +24,7 @@ MIN_KNOT_FRAMES = 0.05
 LOADING_RIDGE = 2.0  # frames that a component's shared loadings are shrunk by
 KNOT_RELEVANCE = 2.0  # frames that a knot's mean residual is shrunk by
 OWN_VARIANCE = 2.0  # makes up for that shrinkage, and for what a few directions leave out
+ENOUGH_COMPONENTS = 32
 OWN_COMPONENTS = 8  # a speaker's own loadings are kept for those that they use most
 
 
@@ -129,14 +130,17 @@ def own_statistics(
     }
 
 
-def own_loadings(moves: Tensor, places: Tensor, offsets: Tensor) -> Tensor:
+def own_loadings(moves: Tensor, places: Tensor, offsets: Tensor, n_components: int) -> Tensor:
     """How each speaker's mean residuals move with the shared path, [S, C, D, q].
 
-    The residuals are taken about `offsets` [S, C, D], and regressed on the path made white.
+    The residuals are taken about `offsets` [S, C, D], and regressed on the path made white. With
+    few components, most of that movement is from sound to sound, and would fit any stranger, so
+    the loadings are scaled down.
     """
+    variance = OWN_VARIANCE * min(1, n_components / ENOUGH_COMPONENTS) ** 2
     n_knots, squares = places[:, :1, :1].clamp(min=1), places[:, 1:, 1:]
     ridge = 1e-3 * squares.diagonal(0, 1, 2).mean(1)[:, None, None] + 1e-9
     root = torch.linalg.cholesky(squares + ridge * torch.eye(squares.shape[1]).to(squares))
     moves = moves[..., 1:].addcmul(moves[..., :1], offsets[:, None], value=-1)
-    loadings = (torch.linalg.inv(root) * (OWN_VARIANCE / n_knots).sqrt()) @ moves.flatten(2)
+    loadings = (torch.linalg.inv(root) * (variance / n_knots).sqrt()) @ moves.flatten(2)
     return loadings.mT.unflatten(1, offsets.shape[1:])

@@ -102,6 +102,6 @@ class DriftingSpeakers(SpeakerModels):
         used = statistics["sums"][..., 0].topk(min(drift.OWN_COMPONENTS, len(whiten))).indices
         moves = statistics["moves"].take_along_dim(used[:, None, :, None], 2)
         offsets = offsets.take_along_dim(used[..., None], 1)
-        loadings = drift.own_loadings(moves, statistics["places"], offsets)
+        loadings = drift.own_loadings(moves, statistics["places"], offsets, len(whiten))
         self.own_components, self.own_loadings = used, (take(whiten, used) @ loadings).half()
         return objective

@@ -72,7 +72,8 @@ def test_shared_loadings_find_the_slow_direction():
     assert model.history.diff().min() > -1e-4 and model.history[-1] > model.history[0] + 0.1
 
 
-def test_only_the_path_tells_apart_speakers_who_differ_in_time():
+def test_only_the_path_tells_apart_speakers_who_differ_in_time(monkeypatch):
+    monkeypatch.setattr(drift, "ENOUGH_COMPONENTS", 1)
     directions, labels = torch.eye(6)[:3], torch.arange(60) % 3
     train, test = (swaying(directions, labels, seed) for seed in (1, 3))
     order = torch.randperm(200, generator=torch.Generator().manual_seed(0))

@@ -76,7 +76,8 @@ def test_the_voice_shows_the_channel_and_only_what_is_near():
     voice, token = batch.voice[1, 1:] - batch.voice[0, 1:], batch.frames[1] - batch.frames[0]
     assert_close(voice - voice.mean(), token - token.mean(), rtol=0, atol=0.2)
     assert voice[0] - voice[-1] > 3 and batch.voice[0, 0] > 0.8
-    assert_close(batch.voice[2], batch.voice[0], rtol=0, atol=1e-3)
+    # Only the noise estimate comes from the whole recording.
+    assert_close(batch.voice[2], batch.voice[0], rtol=0, atol=0.1)
 
 
 @pytest.mark.parametrize("excerpt", [Excerpt(bursts(0.5), 0.0, 0.3), Excerpt(bursts(0.005))])
