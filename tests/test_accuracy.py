@@ -4,7 +4,7 @@
 def test_hillenbrand_vowels(cli, real_data, tmp_path):
     options = {"systems": "smp,smp_segment", "snrs": "clean,10", "unseen_snrs": ""}
     rows = cli.experiment("vowels", real_data / "hillenbrand", tmp_path, **options)
-    assert rows.value("smp") >= 0.81 and rows.value("smp", condition="10") >= 0.78
+    assert rows.value("smp") >= 0.835 and rows.value("smp", condition="10") >= 0.82
     assert rows.value("smp_segment") > 0.946  # the listeners' score
     assert rows.value("smp_segment", condition="10") >= 0.91
 
@@ -17,7 +17,7 @@ def test_timit_vowels_beat_the_papers_baseline(cli, real_data, tmp_path):
 
 def test_speechocean_speakers(cli, real_data, tmp_path):
     rows = cli.experiment("speakers", real_data / "speechocean125", tmp_path, systems="smp_ubm")
-    assert rows.value("smp_ubm") >= 0.85
+    assert rows.value("smp_ubm") >= 0.89
     assert rows.value("smp_ubm", metric="calibration_error") <= 0.05
 
 
