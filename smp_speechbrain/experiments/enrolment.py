@@ -99,7 +99,10 @@ class Enrolment:
             stages = [workspace.train(model, seen, recipe)]
         seconds = sum(stage.seconds for stage in (transform, *stages))
         enrolled = Enrolled(system, transform, stages[-1].key, seconds)
-        if isinstance(model, SpeakerModels) and (step > 1 or len(self.labels) > SPEAKERS_AT_ONCE):
+        # Calibration needs every speaker, enrolled as they will be in the end.
+        if isinstance(model, SpeakerModels) and (
+            step > 1 or len(self.labels) > SPEAKERS_AT_ONCE or not model.single_pass
+        ):
             enrolled = self._enrol(enrolled, seen)
         if self.valid:
             held = workspace.features(system.front_end, self.valid, *self.channel)
@@ -107,7 +110,9 @@ class Enrolment:
         else:
             classes = _thinned(self.classes.where(held_from < 1, -1))
             held = _portion(clean.labelled(classes), held_from, held=True)
-        self._calibrate(enrolled, workspace.transformed(system, held, transform), seen)
+        self._calibrate(
+            enrolled, workspace.transformed(system, held, transform), seen, held_from > 0
+        )
         if self.valid:
             return enrolled
         return self._enrol(enrolled, workspace.transformed(system, data, transform))
@@ -165,7 +170,8 @@ class Enrolment:
             data = clean + workspace.features(system.front_end, self.clips, *self.channel, room)
         return clean, data.labelled(self.classes)
 
-    def _calibrate(self, enrolled: Enrolled, held: Dataset, seen: Dataset) -> None:
+    def _calibrate(self, enrolled: Enrolled, held: Dataset, seen: Dataset, heard: Tensor) -> None:
+        """`heard` marks the clips that have weight in `seen`."""
         system = enrolled.system
         size = round(PIECE_SECONDS / system.front_end.frame_seconds)
         held = held.mapped(lambda batch, _: _with_pieces(batch, size), size)
@@ -195,7 +201,8 @@ class Enrolment:
         system.calibration.fit_thresholds(scores / frames[:, None], labels)
         if isinstance(system.model, SpeakerModels):  # pairs compare with a single recording
             first = torch.full_like(self.classes, -1)
-            places = np.unique(self.classes.numpy(), return_index=True)[1]
+            places = heard.nonzero()[:, 0]
+            places = places[np.unique(self.classes[places].numpy(), return_index=True)[1]]
             first[places] = self.classes[places]
             single, _ = enrol_speakers(self.workspace, self.recipe, enrolled, seen, first)
             scores, frames, labels = score(single)

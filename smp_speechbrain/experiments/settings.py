@@ -170,7 +170,8 @@ def _for_stored_features(hparams: dict[str, Any], corpus: Corpus) -> dict[str, A
     if hasattr(transform, "n_bands"):
         settings, n_bands = transform.settings(), read_features(corpus.splits[0].train[0]).shape[1]
         sizes = {"n_bands": n_bands, "n_atoms": min(settings["n_atoms"], max(1, 3 * n_bands // 4))}
-        parts["transform"] = type(transform)(**settings | sizes)
+        # Ripple energies need decibels, and the units of stored features are unknown.
+        parts["transform"] = type(transform)(**settings | sizes | {"n_ripples": 0})
     return parts
 
 

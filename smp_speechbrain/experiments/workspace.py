@@ -70,7 +70,8 @@ class Workspace(Extractor):
         epochs: str = "number_of_epochs",
     ) -> Trained:
         """Train a model with a Brain, or recover it. `after` names the fitted parts inside it."""
-        limit, tolerance = recipe.hparams.get(epochs, 1), recipe.hparams.get("tolerance", 1e-3)
+        limit = recipe.hparams.get(epochs, recipe.hparams.get("number_of_epochs", 1))
+        tolerance = recipe.hparams.get("tolerance", 1e-3)
         require_at_least(1, **{epochs: limit})
         require_at_least(0.0, tolerance=tolerance)
         key = digest(storage.describe(model), data.key, limit, tolerance, after)

@@ -78,7 +78,13 @@ class System(Configured):
 
     def transformed(self, batch: Batch) -> Batch:
         """What the model sees of the front end's output."""
-        return batch if self.transform is None else self.transform.transform(batch)
+        if self.transform is None:
+            return batch
+        result = self.transform.transform(batch)
+        if batch.warps is None:
+            return result
+        warps = [self.transform.transform(other).frames for other in _warped(batch)]
+        return replace(result, warps=torch.stack(warps, 1))
 
     def require_task(self, action: str, *tasks: str) -> None:
         """Refuse an action that this system was not trained for."""
@@ -95,8 +101,7 @@ class System(Configured):
         if not self.labels:
             raise InputError("This model has no speakers. Enrol at least one.")
         scores = self.model.class_scores(batch)
-        if batch.warps is not None:
-            others = (replace(batch, frames=frames) for frames in batch.warps.unbind(1))
+        if others := _warped(batch):
             warped = [self.model.class_scores(other) + math.log(WARP_ODDS) for other in others]
             scores = torch.stack([scores, *warped]).logsumexp(0)
             scores = scores - math.log1p(len(warped) * WARP_ODDS)
@@ -241,6 +246,12 @@ class System(Configured):
 def frame_counts(batch: Batch) -> Tensor:
     """The frames that count in each sequence, [B]."""
     return batch.sum(batch.frame_weights).clamp(min=1e-12)
+
+
+def _warped(batch: Batch) -> list[Batch]:
+    """The batch at each of its other warps."""
+    warps = () if batch.warps is None else batch.warps.unbind(1)
+    return [replace(batch, frames=frames, warps=None) for frames in warps]
 
 
 def _plain(name: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from smp_speechbrain.errors import InputError
 from smp_speechbrain.malcom.drifting import DriftingSpeakers
 from smp_speechbrain.malcom.models import MalcomX
 from smp_speechbrain.mixture.alignment import Alignment
@@ -71,6 +72,8 @@ class MalcomSpeakers(DriftingSpeakers):
         require_at_least(0.0, bias_scale=bias_scale)
         require_at_least(1e-3, path_weight=path_weight)
         self.shortlist, self.bias_scale, self.path_weight = shortlist, bias_scale, path_weight
+        if not isinstance(realign, bool):
+            raise InputError(f"realign must be true or false, not {realign!r}.")
         self.realign = realign
         self.declare_drift(n_drift, drift_spacing)
 

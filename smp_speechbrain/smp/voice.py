@@ -53,14 +53,13 @@ class VoiceNormalizer(EMModel):
     @torch.no_grad()
     @full_precision()
     def transform(self, batch: Batch) -> Batch:
-        """The batch with the prediction taken off its frames, its noise and its warps."""
+        """The batch with the prediction taken off its frames and its noise."""
         self.require_fitted()
         shift = (self._departures(batch) @ self.slopes).to(batch.frames.dtype)
         return replace(
             batch,
             frames=batch.frames - shift[batch.sequence],
             noise=None if batch.noise is None else batch.noise - shift,
-            warps=None if batch.warps is None else batch.warps - shift[:, None],
         )
 
     def _departures(self, batch: Batch) -> Tensor:

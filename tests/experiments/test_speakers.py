@@ -213,3 +213,17 @@ def test_enrolling_in_blocks_changes_no_score(
     torch.testing.assert_close(*states, rtol=1e-2, atol=1e-2)
     rows = cli.experiment("speakers", synthetic_corpus, tmp_path / "new", systems="smp_malcomx")
     assert rows.value("smp_malcomx") > 0.9
+
+
+def test_a_last_speaker_whose_first_recording_is_held_out(cli, voices, tmp_path, monkeypatch):
+    """Of seven training recordings, the first and the last are held out."""
+    monkeypatch.setattr(enrolment, "SPEAKERS_AT_ONCE", 2)
+    for name in list(voices)[:3]:
+        for side, paths in (("train", voices[name][:7]), ("test", voices[name][7:])):
+            (tmp_path / "data" / side / name).mkdir(parents=True)
+            for i, path in enumerate(paths):
+                shutil.copy(path, tmp_path / "data" / side / name / f"{i}.wav")
+    assert (
+        cli.experiment("speakers", tmp_path / "data", tmp_path / "out", **QUICK).value("mfcc_ubm")
+        > 0.7
+    )

@@ -145,3 +145,5 @@ def test_without_realigning_a_zero_map_gives_the_linear_scores(gmm):
     model = MalcomSpeakers(universal, top_k=0, weight_scale=0.4, realign=False, **VARIATION)
     expected = SpeakerModels(gmm, top_k=0, **VARIATION).fit_batches([DATA]).class_scores(HELD_OUT)
     assert_same_scores(model.fit_batches([DATA]).class_scores(HELD_OUT), expected)
+    with pytest.raises(InputError, match="true or false"):
+        MalcomSpeakers(universal, realign="no")

@@ -9,7 +9,7 @@ import torch
 from sklearn.linear_model import LinearRegression
 from torch.testing import assert_close
 
-from smp_speechbrain import Batch, GaussianClassifier, TokenSpectra, VoiceNormalizer
+from smp_speechbrain import Batch, GaussianClassifier, SharedAtoms, TokenSpectra, VoiceNormalizer
 from smp_speechbrain.dataio.noise import filtered
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt
@@ -56,9 +56,15 @@ def test_isolated_words_are_left_alone_in_training_and_in_use():
 
 def test_noise_and_warps_move_with_the_frames():
     batch = replace(with_voice(CHANNELS), noise=FRAMES - 1, warps=FRAMES[:, None] + 1)
-    moved = VoiceNormalizer().fit_batches([batch]).transform(batch)
+    moved = System("vowels", None, VoiceNormalizer().fit_batches([batch])).transformed(batch)
     assert (moved.frames - VOWELS).std() < 0.35
     assert_close((moved.noise + 1, moved.warps[:, 0] - 1), (moved.frames, moved.frames))
+
+
+def test_warps_pass_through_any_transform():
+    batch = replace(Batch.from_rows(FRAMES[:9]), warps=FRAMES[:9, None].flip(0))
+    moved = System("vowels", None, SharedAtoms(4, 2)).transformed(batch)
+    assert_close(moved.warps[:, 0], moved.frames.flip(0))
 
 
 def bursts(seconds, seed=0):
