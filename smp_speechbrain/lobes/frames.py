@@ -49,13 +49,16 @@ class FrontEnd(Configured):
 class StoredFeatures(FrontEnd):
     """Stands in for a front end when the features come from a Kaldi feats.scp.
 
+    `frame_seconds` is the time from one row to the next, Kaldi's `frame_shift`.
+
     >>> matrices = [Excerpt(np.ones((size, 2), np.float32)) for size in (3, 1)]
     >>> StoredFeatures()(matrices).sequence.tolist()
     [0, 0, 0, 1]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, frame_seconds: float = 0.01) -> None:
         super().__init__(0, False)
+        self.frame_seconds = frame_seconds
 
     def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
         """Pack matrices [frames, D]."""
