@@ -1,44 +1,73 @@
 """Reading audio: float32 mono at the model's rate, or an error that says what is wrong."""
 
-import io
+import math
 import os
-import re
-import stat
-import subprocess
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
+import av
 import numpy as np
-import soundfile
 import soxr
 
 from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.containers.part import Damaged, Unreadable
+from smp_speechbrain.dataio.decoded import DecodedCopy, find_copy, make_copy
 from smp_speechbrain.dataio.files import PathLike
+from smp_speechbrain.dataio.limits import (
+    MAX_AMPLITUDE,
+    MAX_OVERSHOOT_SECONDS,
+    MAX_SAMPLE_RATE,
+    MAX_SAMPLES,
+    MAX_SECONDS,
+    MIN_SAMPLE_RATE,
+    MIN_SECONDS,
+    check_duration,
+    check_length,
+    check_rate,
+)
+from smp_speechbrain.dataio.recording import Recording
+from smp_speechbrain.dataio.sources import open_source
 from smp_speechbrain.errors import InputError
 
-MIN_SECONDS = 0.05
-MAX_SECONDS = 4 * 3600
-MIN_SAMPLE_RATE = 4_000
-MAX_SAMPLE_RATE = 384_000
-MAX_SAMPLES = 1_500_000_000  # over all channels; four hours of 48 kHz stereo fit
-MAX_AMPLITUDE = 2.0**32  # float files on an integer scale fit
-MAX_OVERSHOOT_SECONDS = 0.05  # how far a segment may end past its recording
-
-# libsndfile shortens a cut file to what is there, and says so only in its log.
-_CUT_CHUNK = re.compile(
-    r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE
-)
-_PLACEHOLDER_BYTES = 0x7F000000  # programs that stream a WAV declare at least this much
-_UNKNOWN_FRAMES = 2**62
-_SPHERE_HEADER_BYTES = 1024
+__all__ = [
+    "MAX_AMPLITUDE",
+    "MAX_OVERSHOOT_SECONDS",
+    "MAX_SAMPLES",
+    "MAX_SAMPLE_RATE",
+    "MAX_SECONDS",
+    "MIN_SAMPLE_RATE",
+    "MIN_SECONDS",
+    "AudioInfo",
+    "audio_info",
+    "check_duration",
+    "clip_end",
+    "conform",
+    "describe",
+    "read_audio",
+    "read_clip",
+    "read_recording",
+    "recording_info",
+    "sample_blocks",
+]
 
 
 class AudioInfo(NamedTuple):
-    """What a recording's header says."""
+    """A recording's rate, decoded length and channels.
+
+    `plain_wav` means a little-endian WAV of 16-bit PCM with correct sizes, which Kaldi reads.
+    """
 
     rate: int
     seconds: float
+    channels: int = 1
+    plain_wav: bool = False
+
+
+class _Samples(NamedTuple):
+    rate: int
+    channels: int
+    blocks: Iterator[np.ndarray]
 
 
 def read_audio(path: PathLike, sample_rate: int) -> np.ndarray:
@@ -47,48 +76,63 @@ def read_audio(path: PathLike, sample_rate: int) -> np.ndarray:
 
 
 def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
-    """The whole recording that a clip comes from."""
-    return read_clip(Clip(clip.id, clip.source, "", "", kind=clip.kind), sample_rate)
+    """The whole recording that a clip comes from, in the clip's channel."""
+    return read_clip(clip.whole(), sample_rate)
 
 
 def read_clip(clip: Clip, sample_rate: int) -> np.ndarray:
-    """The clip's own stretch. Only that stretch of a file is decoded."""
-    with _open(clip) as sound:
-        rate = sound.samplerate
-        first = round(clip.start * rate)
-        last = round(clip_end(clip, sound.frames / rate) * rate)
-        if first:
-            sound.seek(first)
-        samples = sound.read(last - first, dtype="float32")
-        if len(samples) < last - first and first + len(samples) < _sure_frames(sound):
-            raise _truncated(clip.source)
-    whole = clip.start == 0 and clip.end is None
-    return conform(samples, rate, sample_rate, clip.source if whole else describe(clip))
+    """The clip's own stretch, of its channel or of the mix."""
+    with _open_stretch(clip) as (rate, channels, blocks):
+        if clip.channel is not None:
+            _check_channel(clip, clip.channel, channels)
+            blocks = (block[:, clip.channel] for block in blocks)
+        samples = _join(blocks)
+    if clip.channel is None and channels > 1:
+        samples = samples.reshape(-1, channels)
+    name = clip.source if _is_whole(clip) and clip.channel is None else describe(clip)
+    return conform(samples, rate, sample_rate, name, overwrite=True)
+
+
+def sample_blocks(clip: Clip) -> Iterator[np.ndarray]:
+    """The clip's stretch as it is stored: float32 blocks [frames, channels] at the file's rate.
+
+    Every channel is given, whichever the clip names. The blocks' lengths depend on the format.
+    """
+    with _open_stretch(clip) as samples:
+        yield from samples.blocks
 
 
 def audio_info(path: PathLike) -> AudioInfo:
-    """A file's rate and duration, checked against its size without decoding it."""
+    """Check that a file is complete, and describe it. It is decoded only if it states no length."""
     return recording_info(_whole(path))
 
 
 def recording_info(clip: Clip) -> AudioInfo:
     """`audio_info` for a clip's source. A command has to run to give its header."""
-    with _open(clip) as sound:
-        if sound.format in ("FLAC", "MP3"):  # size says nothing here, so look for the end
-            sound.seek(_sure_frames(sound) - 1)
-            if not len(sound.read(1)):
-                raise _truncated(clip.source)
-        return AudioInfo(sound.samplerate, sound.frames / sound.samplerate)
+    with _open(clip) as file:
+        if copy := find_copy(_identity(clip, file)):
+            return AudioInfo(copy.rate, copy.frames / copy.rate, copy.channels)
+        recording = Recording(file, clip.source)
+        rate, frames = recording.rate, recording.frames
+        if frames is None:
+            frames = sum(map(len, recording.blocks()))
+            check_duration(frames / rate, clip.source)
+        return AudioInfo(rate, frames / rate, recording.channels, recording.plain_wav)
 
 
-def conform(samples: np.ndarray, rate: int, sample_rate: int, name: str) -> np.ndarray:
+def conform(
+    samples: np.ndarray, rate: int, sample_rate: int, name: str, overwrite: bool = False
+) -> np.ndarray:
     """Check samples, [time] or [time, channel], then downmix, remove the mean and resample.
+
+    `overwrite` allows the input to be changed, which saves a copy.
 
     >>> conform(np.sin(np.arange(48000.0)), 48000, 16000, "a tone").shape
     (16000,)
     """
     samples = np.asarray(samples, dtype=np.float32)
-    _check_size(len(samples), samples.size, rate, name)
+    check_rate(rate, name)
+    check_length(len(samples), math.prod(samples.shape[1:]), rate, name)
     if rate < sample_rate:
         raise InputError(
             f"{name}: sampled at {rate} Hz, but the model needs {sample_rate} Hz. "
@@ -106,7 +150,8 @@ def conform(samples: np.ndarray, rate: int, sample_rate: int, name: str) -> np.n
                 f"{name}: its channels cancel when mixed, as one has inverted polarity. "
                 "Keep one channel: sox in.wav out.wav remix 1"
             )
-    samples = samples - np.float32(samples.mean(dtype=np.float64))
+    mean = np.float32(samples.mean(dtype=np.float64))
+    samples = np.subtract(samples, mean, out=samples if overwrite else None)
     return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
 
 
@@ -121,113 +166,76 @@ def clip_end(clip: Clip, seconds: float) -> float:
     return min(end, seconds)
 
 
-def check_duration(seconds: float, name: str) -> None:
-    """Refuse audio that is too short to analyse."""
-    if seconds < MIN_SECONDS - 1e-9:
-        raise InputError(
-            f"{name}: too short, at {1000 * seconds:.0f} ms. "
-            f"Give at least {1000 * MIN_SECONDS:.0f} ms of audio, or leave it out."
-        )
-
-
 def describe(clip: Clip) -> str:
     """A clip as messages name it."""
     end = "the end" if clip.end is None else f"{clip.end:g} s"
-    return f"{clip.source} ({clip.id}, {clip.start:g} s to {end})"
+    channel = "" if clip.channel is None else f"channel {clip.channel}, "
+    return f"{clip.source} ({clip.id}, {channel}{clip.start:g} s to {end})"
 
 
 def _whole(path: PathLike) -> Clip:
     return Clip("", os.fspath(path), "", "")
 
 
+def _is_whole(clip: Clip) -> bool:
+    return clip.start == 0 and clip.end is None
+
+
 @contextmanager
-def _open(clip: Clip) -> Iterator[soundfile.SoundFile]:
-    """Open a clip's source and check its header. A failure to decode becomes an InputError."""
-    name = clip.source
-    source, head = _run(name) if clip.kind == "command" else _peek(name)
-    if not head:
-        raise InputError(f"{name}: is empty (0 bytes). Copy it again, or leave it out.")
-    if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
-        raise InputError(
-            f"{name}: is shorten-compressed SPHERE, which cannot be read. "
-            "Convert it first: sph2pipe -f wav in.sph out.wav"
-        )
-    try:
-        sound = soundfile.SoundFile(source)
-    except (soundfile.LibsndfileError, TypeError):  # TypeError: a .raw file has no header
-        raise InputError(
-            f"{name}: is not audio in a known format, or its header is damaged. "
-            "Convert it to WAV or FLAC: ffmpeg -i FILE out.wav"
-        ) from None
-    with sound:
-        if sound.frames >= _UNKNOWN_FRAMES:
-            raise InputError(f"{name}: its header gives no length. Convert it to WAV.")
-        if _is_cut(sound, head):
-            raise _truncated(name)
-        _check_size(sound.frames, sound.frames * sound.channels, sound.samplerate, name)
+def _open(clip: Clip) -> Iterator[BinaryIO]:
+    """A clip's source. A failure to decode it becomes an InputError."""
+    with open_source(clip) as file:
         try:
-            yield sound
-        except soundfile.LibsndfileError:
-            raise _truncated(name) from None
+            yield file
+        except Unreadable as error:
+            raise InputError(f"{clip.source}: {error}") from None
+        except av.FFmpegError:
+            raise InputError(f"{clip.source}: {Damaged()}") from None
 
 
-def _peek(path: str) -> tuple[bytes, bytes]:
-    """A file's name for libsndfile, and its first bytes."""
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise InputError(f"{path}: is not a file. Give the path of a recording.")
-        with open(path, "rb", buffering=0) as file:
-            return os.fsencode(path), file.read(_SPHERE_HEADER_BYTES)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    except UnicodeEncodeError:
-        raise InputError(f"{path!a}: this locale cannot spell it. Set PYTHONUTF8=1.") from None
+@contextmanager
+def _open_stretch(clip: Clip) -> Iterator[_Samples]:
+    with _open(clip) as file:
+        if _is_whole(clip):
+            recording = Recording(file, clip.source)
+            yield _Samples(recording.rate, recording.channels, recording.blocks())
+            return
+        sound = _seekable(clip, file)
+        assert sound.frames is not None
+        end = clip_end(clip, sound.frames / sound.rate)
+        first, last = round(clip.start * sound.rate), round(end * sound.rate)
+        blocks = sound.stretch(first, last) if first < last else iter(())
+        yield _Samples(sound.rate, sound.channels, blocks)
 
 
-def _run(command: str) -> tuple[io.BytesIO, bytes]:
-    """A wav.scp command's output, and its first bytes."""
-    done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-200:]
+def _seekable(clip: Clip, file: BinaryIO) -> Recording | DecodedCopy:
+    """The recording itself if seeking in it is exact, and otherwise a decoded copy."""
+    key = _identity(clip, file)
+    if copy := find_copy(key):
+        return copy
+    recording = Recording(file, clip.source)
+    return recording if recording.seeks_exactly else make_copy(key, recording)
+
+
+def _identity(clip: Clip, file: BinaryIO) -> Hashable:
+    """What tells this recording from others, and from what its file held earlier."""
+    is_archive = clip.kind == "archive"
+    status = os.stat(clip.source.rpartition(":")[0] if is_archive else file.fileno())
+    return clip.source, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _check_channel(clip: Clip, channel: int, channels: int) -> None:
+    if not 0 <= channel < channels:
+        present = "only channel 0" if channels == 1 else f"channels 0 to {channels - 1}"
         raise InputError(
-            f"{command}: failed with status {done.returncode} ({said}). Mend it in wav.scp."
+            f"{clip.source}: has no channel {channel}, but {present}. "
+            "Choose one of its channels, counting from 0."
         )
-    return io.BytesIO(done.stdout), done.stdout[:_SPHERE_HEADER_BYTES]
 
 
-def _is_cut(sound: soundfile.SoundFile, head: bytes) -> bool:
-    """Whether the header promises more than the file holds."""
-    if sound.format == "NIST":
-        count = re.search(rb"sample_count -i (\d+)", head)
-        return count is not None and int(count[1]) > sound.frames
-    log = sound.extra_info
-    return "lacks an end-of-stream bit" in log or any(
-        int(present) + 1 < int(declared) < _PLACEHOLDER_BYTES  # 1: a missing pad byte
-        for declared, present in _CUT_CHUNK.findall(log)
-    )
-
-
-def _sure_frames(sound: soundfile.SoundFile) -> int:
-    """How many frames a complete file holds at least. An MP3's length may be an estimate."""
-    return int(0.98 * sound.frames) if sound.format == "MP3" else sound.frames
-
-
-def _truncated(name: str) -> InputError:
-    return InputError(
-        f"{name}: is truncated or damaged, with less audio than its header promises. "
-        "Copy or download it again."
-    )
-
-
-def _check_size(frames: int, samples: int, rate: int, name: str) -> None:
-    if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
-        raise InputError(
-            f"{name}: sampled at {rate} Hz, outside the limits of {MIN_SAMPLE_RATE} to "
-            f"{MAX_SAMPLE_RATE} Hz. Export it at 16000 Hz."
-        )
-    check_duration(frames / rate, name)
-    if frames > MAX_SECONDS * rate or samples > MAX_SAMPLES:
-        raise InputError(
-            f"{name}: {frames / rate / 3600:.1f} hours and {samples:,} samples pass the limit of "
-            f"{MAX_SECONDS // 3600} hours or {MAX_SAMPLES:,} samples. Cut it into shorter files."
-        )
+def _join(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """The blocks' samples in one row. Unlike concatenation, it never holds them twice."""
+    joined = bytearray()
+    for block in blocks:
+        joined += np.ascontiguousarray(block).data
+    return np.frombuffer(joined, np.float32)

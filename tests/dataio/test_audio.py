@@ -45,7 +45,7 @@ def test_formats_give_the_same_samples(tmp_path, format, subtype, rate, channels
     samples = read_audio(path, 16000)
     assert samples.dtype == np.float32
     assert np.sqrt(np.mean((samples - chord()) ** 2)) < tolerance
-    assert audio_info(path) == (rate, 2.0)
+    assert audio_info(path) == (rate, 2.0, channels, False)
 
 
 @pytest.mark.parametrize("kind", ["audio", "command"])
