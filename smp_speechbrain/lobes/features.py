@@ -1,7 +1,7 @@
 """A drop-in replacement for SpeechBrain's `Fbank` and `MFCC`."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from speechbrain.processing.features import ContextWindow, Deltas
@@ -11,7 +11,7 @@ from torch import Tensor
 from smp_speechbrain.dataio import saved
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
-from smp_speechbrain.lobes.mel import LogMel, in_float32
+from smp_speechbrain.lobes.mel import LogMel, in_float32, require_floating
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured
 from smp_speechbrain.smp.projection import SharedAtoms
@@ -46,6 +46,7 @@ class SMPFeatures(Configured):
     """
 
     analysis: Tensor
+    stored_as: ClassVar = {"deltas": None, "context": None}  # those attributes are modules
 
     def __init__(
         self,
@@ -85,11 +86,12 @@ class SMPFeatures(Configured):
             self.load_state_dict(saved.read_tensors(atoms_file))
 
     def forward(self, wavs: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Features in float32, under autocast too. Channels [batch, samples, C] come last.
+        """Features in float32, under autocast too, unless the module was cast to another dtype.
 
-        With relative `lengths`, deltas and windows repeat each row's own last frame, so that a
-        row's features do not depend on padding.
+        Channels [batch, samples, C] come last. With relative `lengths`, deltas and windows repeat
+        each row's own last frame, so that a row's features do not depend on padding.
         """
+        require_floating(wavs)
         if wavs.dim() == 3:
             return torch.stack([self(channel, lengths) for channel in wavs.unbind(2)], -1)
         if wavs.dim() != 2:
@@ -111,15 +113,16 @@ class SMPFeatures(Configured):
                     feats.append(self.deltas(_shifted(feats[-1], last, 0)))
             out = torch.cat(feats, -1) if len(feats) > 1 else feats[0]
             if self.context is None:
-                return out
+                return self.for_network(out)
             if last is not None:
                 out = out * (torch.arange(out.shape[1], device=out.device) <= last)[..., None]
-            return self.context(out)
+            return self.for_network(self.context(out))
 
     def fit(
         self, wavs: Tensor, lengths: Tensor | None = None, labels: Tensor | None = None
     ) -> Self:
         """Choose atoms from the speech in waveforms, to tell any `labels` [batch] apart."""
+        require_floating(wavs)
         if wavs.dim() != 2:
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
         labels = torch.zeros(len(wavs), dtype=torch.long) if labels is None else labels

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from smp_speechbrain.mixture.batch import Batch, window_offsets
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
 BANDWIDTH = 0.9  # of the Nyquist frequency; resamplers and codecs differ above it
+MIN_SAMPLE_RATE = 1000.0  # Hz, at which a window of a millisecond still holds a sample
 ENERGY_MS = 20
 PEAK_QUANTILE = 0.98  # so that a click does not set the level
 AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak
@@ -83,6 +84,8 @@ class SpeechFrames(FrontEnd):
     (51, True)
     """
 
+    stored_as: ClassVar = {"features": None}  # the attribute is what the argument built
+
     def __init__(
         self,
         features: Callable[..., nn.Module],
@@ -102,7 +105,8 @@ class SpeechFrames(FrontEnd):
     ) -> None:
         super().__init__(sample_rate, in_context)
         require_at_least(1.0, win_length=win_length, hop_length=hop_length)
-        require_at_least(1, n_frames=n_frames, frame_step=frame_step)
+        require_at_least(1, n_mels=n_mels, n_frames=n_frames, frame_step=frame_step)
+        require_at_least(MIN_SAMPLE_RATE, sample_rate=sample_rate)
         window, self.hop = (round(sample_rate * ms / 1000) for ms in (win_length, hop_length))
         self.frame_seconds = self.hop / sample_rate
         self.axis = (n_mels, f_min, top_frequency(f_max, sample_rate))

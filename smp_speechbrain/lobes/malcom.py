@@ -30,7 +30,9 @@ class PathFeatures(Configured):
 
     def forward(self, feats: Tensor, lengths: Tensor | None = None) -> Tensor:
         """The path through features [batch, time, D] with relative lengths."""
-        path = self.model.path(feats, lengths).to(feats.dtype)
+        path = self.model.path(feats, lengths)
+        feats = self.for_network(feats)
+        path = path.to(feats.dtype) if feats.is_floating_point() else path
         return torch.cat([feats, path], -1) if self.append else path
 
 

@@ -43,6 +43,15 @@ def power_spectrum(windowed: Tensor, n_fft: int) -> Tensor:
     return torch.addcmul(real * real, imaginary, imaginary)
 
 
+def require_floating(wavs: Tensor) -> None:
+    """Refuse integer samples, whose scale would pass for a level some 90 dB too high."""
+    if not wavs.is_floating_point():
+        raise InputError(
+            f"Waveforms must be floating point, from -1 to 1, not {wavs.dtype}. "
+            "Divide by the full scale: for int16, give wavs / 32768."
+        )
+
+
 def in_float32(wavs: Tensor) -> AbstractContextManager:
     """`full_precision`, or as much of it as a trace can hold: TF32 is a global switch."""
     if torch.compiler.is_compiling():
@@ -94,9 +103,11 @@ class LogMel(Configured):
 
     def forward(self, wavs: Tensor) -> Tensor:
         """The spectra of waveforms [batch, samples]."""
+        require_floating(wavs)
         padded = torch.nn.functional.pad(wavs.float(), (self.n_fft // 2, self.n_fft // 2))
         frames = padded.unfold(-1, self.n_fft, self.hop)
         with in_float32(wavs):
             power = power_spectrum(frames * self.window, self.n_fft) @ self.filters
         floor = (self.floor * power.amax((-2, -1), keepdim=True)).clamp(min=MIN_POWER)
-        return power.maximum(floor).log().mul(10 / math.log(10))
+        decibels = power.maximum(floor).log().mul(10 / math.log(10))
+        return self.for_network(decibels)

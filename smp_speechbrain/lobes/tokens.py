@@ -9,7 +9,7 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, cut, top_frequency
+from smp_speechbrain.lobes.frames import MIN_SAMPLE_RATE, Excerpt, FrontEnd, cut, top_frequency
 from smp_speechbrain.lobes.mel import mel_filters, power_spectrum
 from smp_speechbrain.lobes.surroundings import by_recording, noise_spectrum, voice_spectra
 from smp_speechbrain.mixture.batch import Batch
@@ -53,6 +53,7 @@ class TokenFrontEnd(FrontEnd):
         require_at_least(0.0, span=span, pitch_warp=pitch_warp, warp_doubt=warp_doubt)
         require_at_least(0.0, voice_seconds=voice_seconds)
         require_at_least(1.0, win_length=win_length)
+        require_at_least(MIN_SAMPLE_RATE, sample_rate=sample_rate)
         size = round(sample_rate * win_length / 1000)
         self.n_fft = 2 ** math.ceil(math.log2(1.25 * size))
         self.n_frames, self.pitch_warp, self.warp_doubt = n_frames, pitch_warp, warp_doubt

@@ -137,13 +137,13 @@ class DisorderDetector(DisorderScorer):
         frames, jitter = batch.frames, path_jitter(self.model, self.model_input(batch))
         order = torch.arange(frames.shape[1], device=frames.device)
         firsts = order.new_tensor([first for first in CHANGE_BANDS if first < len(order)])
-        bands = torch.nn.functional.one_hot(torch.bucketize(order, firsts, right=True) - 1).float()
+        bands = torch.nn.functional.one_hot(torch.bucketize(order, firsts, right=True) - 1)
 
         def around(values: Tensor, *offsets: int) -> Tensor:
             return values[batch.neighbours(torch.tensor(offsets))]
 
         def size(differences: Tensor) -> Tensor:
-            return (differences.square() @ bands).log1p()
+            return (differences.square() @ bands.to(differences)).log1p()
 
         before, after = around(frames, -1, 1).unbind(1)
         lasting = [

@@ -1,5 +1,7 @@
 """MALCOM X on real-valued frames, and MALCOM on codes."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -56,6 +58,15 @@ class MalcomX(ContinuityModel):
         self.mixture = mixture or GaussianMixture(
             n_components, covariance, shrinkage, variance_floor, frames_per_component, seed=seed
         )
+
+    def settings(self) -> dict[str, Any]:
+        """A mixture that is trained here is described by the arguments that it was built from."""
+        settings = super().settings()
+        if not self.trains_mixture:
+            return settings
+        of_mixture = self.mixture.settings()
+        shared = {name: of_mixture[name] for name in settings if name in of_mixture}
+        return settings | shared | {"mixture": None}
 
     def log_evidence(self, frames: Tensor) -> Tensor:
         require_features(frames)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,7 @@ class WordModels(EMModel):
     """
 
     supervised = True
+    stored_as: ClassVar = {"template": None}
 
     def __init__(self, template: MalcomX | Malcom) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.gaussians import natural_parameters
 from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.module import full_precision, require_at_least
+from smp_speechbrain.mixture.rebuilding import require_same_attributes
 
 WEIGHT_RELEVANCE = 25.0  # frames of the universal model in each speaker's weights
 PIECE_FRAMES = 100  # of the pieces that stand for sessions
@@ -53,6 +54,7 @@ class SpeakerModels(EMModel):
     session_covariances: Tensor
     supervised = True
     enrols_only = False
+    run_state = ("enrols_only",)
 
     def __init__(
         self,
@@ -135,6 +137,7 @@ class SpeakerModels(EMModel):
     def blank(self) -> Self:
         """A model with no speakers, which enrols new ones and leaves all else as it is here."""
         blank = type(self)(**self.settings()).to(self.biases.device)
+        require_same_attributes(self, blank)
         blank.enrols_only = self.initialized
         for name in self.shared_buffers:
             setattr(blank, name, getattr(self, name))

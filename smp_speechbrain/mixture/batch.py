@@ -36,6 +36,13 @@ class Batch:
     voice: Tensor | None = None
     warps: Tensor | None = None
 
+    def __post_init__(self) -> None:
+        """Models compute in their input's dtype, and half precision is too coarse for them."""
+        for name in ("frames", "weights", "noise", "voice", "warps"):
+            values = getattr(self, name)
+            if values is not None and values.dtype in (torch.float16, torch.bfloat16):
+                object.__setattr__(self, name, values.float())
+
     @classmethod
     def from_rows(
         cls, frames: Tensor, labels: Tensor | None = None, weights: Tensor | None = None
@@ -45,7 +52,7 @@ class Batch:
         if frames.dim() != 2:
             raise InputError(f"Frames must be [N, features], not {list(frames.shape)}.")
         n_frames = torch.ones(len(frames), dtype=torch.long, device=frames.device)
-        return cls._checked(_floating(frames), n_frames, weights, labels)
+        return cls._checked(at_least_float32(frames), n_frames, weights, labels)
 
     @classmethod
     def from_padded(
@@ -69,7 +76,7 @@ class Batch:
             if weights.shape != real.shape:
                 raise InputError(f"Weights must be {list(real.shape)}, not {list(weights.shape)}.")
             weights = weights.to(feats.device)[real]
-        frames = _floating(feats[real]) if feats.dim() == 3 else feats[real].long()
+        frames = at_least_float32(feats[real]) if feats.dim() == 3 else feats[real].long()
         return cls._checked(frames, n_frames, weights, labels)
 
     @classmethod
@@ -93,9 +100,25 @@ class Batch:
 
     @classmethod
     def cat(cls, batches: Sequence[Self]) -> Self:
-        """The batches' sequences, one after another."""
-        columns = zip(*(batch.tensors().values() for batch in batches), strict=True)
-        return cls(**dict(zip(batches[0].tensors(), map(torch.cat, columns), strict=True)))
+        """The batches' sequences, one after another. Missing weights count as ones."""
+        if not len(batches):
+            raise InputError("There are no batches to join. Give at least one.")
+        if any(batch.weights is not None for batch in batches):
+            batches = [replace(batch, weights=batch.frame_weights) for batch in batches]
+        joined = {}
+        for name in (field.name for field in fields(cls)):
+            parts = [part for batch in batches if (part := getattr(batch, name)) is not None]
+            if not parts:
+                continue
+            if len(parts) < len(batches):
+                raise InputError(
+                    f"Only {len(parts)} of the {len(batches)} batches have {name}. "
+                    "Give that to all of them, or to none."
+                )
+            if len({part.shape[1:] for part in parts}) > 1:
+                raise InputError(f"The batches' {name} differ in width. Compute them all alike.")
+            joined[name] = torch.cat(parts)
+        return cls(**joined)
 
     def __len__(self) -> int:
         return len(self.n_frames)
@@ -233,5 +256,6 @@ def require_features(frames: Tensor, size: int | None = None) -> None:
         )
 
 
-def _floating(frames: Tensor) -> Tensor:
+def at_least_float32(frames: Tensor) -> Tensor:
+    """Frames in float32, unless they are in float64."""
     return frames.to(torch.promote_types(frames.dtype, torch.float32))

@@ -1,7 +1,7 @@
 """A Gaussian mixture for each class."""
 
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -95,6 +95,7 @@ class ProjectedClassifier(GaussianClassifier):
 
     origin: Tensor
     projection: Tensor
+    stored_as: ClassVar = {"ridge": "projection_ridge"}
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.mixture import kernels
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, at_least_float32
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gaussians import Gaussians
 from smp_speechbrain.mixture.module import full_precision
@@ -51,6 +51,7 @@ class GaussianMixture(Gaussians):
     @full_precision()
     def log_densities(self, frames: Tensor, with_weights: bool = False) -> Tensor:
         """log p(frame | component), or with the weights log p(frame, component): [N, C]."""
+        frames = at_least_float32(frames)
         return torch.cat([joint for _, joint in self._chunks(frames, with_weights)])
 
     def sequence_scores(self, batch: Batch) -> Tensor:

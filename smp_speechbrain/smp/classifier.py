@@ -1,6 +1,7 @@
 """SMP/EM with comparable likelihoods."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -32,6 +33,11 @@ class AtomMixtures(GaussianClassifier):
 
     atoms: Tensor
     active: Tensor
+    stored_as: ClassVar = {
+        "n_clusters": "n_components",
+        "n_components": "cluster_size",
+        "tokens_per_cluster": "frames_per_component",
+    }
 
     def __init__(
         self,

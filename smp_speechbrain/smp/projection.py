@@ -44,6 +44,7 @@ class SharedAtoms(EMModel):
     bias: Tensor
     n_classes: Tensor
     supervised = True
+    run_state = ("learns", "filters", "bias")
 
     def __init__(
         self,
@@ -95,6 +96,9 @@ class SharedAtoms(EMModel):
 
     def forward(self, patches: Tensor) -> Tensor:
         """Features [..., atoms] of spectra or windows of them, [..., frames × bands]."""
+        return self.for_network(self._coefficients(patches.float()))
+
+    def _coefficients(self, patches: Tensor) -> Tensor:
         if self.steps.requires_grad and not self.learns:
             self.learns = True
         filters, bias = self._filters() if self.learns else (self.filters, self.bias)
@@ -127,7 +131,7 @@ class SharedAtoms(EMModel):
     @full_precision()
     def transform(self, batch: Batch) -> Batch:
         """The batch with features in place of spectra."""
-        return replace(batch, frames=self(self._patches(batch).frames))
+        return replace(batch, frames=self._coefficients(self._patches(batch).frames))
 
     def _patches(self, batch: Batch) -> Batch:
         require_features(batch.frames, self.n_bands)

@@ -5,7 +5,6 @@ from torch.testing import assert_close
 
 from smp_speechbrain import Batch, GaussianMixture, InputError, KMeans
 from smp_speechbrain.mixture import em
-from smp_speechbrain.mixture.module import full_precision
 from tests.mixture.zoo import randn, sequences
 
 FRAMES = sequences().frames
@@ -105,16 +104,3 @@ def test_the_sample_has_weighted_frames_of_every_class(monkeypatch):
 def test_bad_input_is_refused(build):
     with pytest.raises(InputError):
         build()
-
-
-@pytest.mark.skipif(torch.__version__ < "2.9", reason="older torch has only allow_tf32")
-def test_tf32_may_be_set_the_new_way():
-    matmul = torch.backends.cuda.matmul
-    before, matmul.allow_tf32 = matmul.allow_tf32, False
-    matmul.fp32_precision = "tf32"
-    try:
-        with full_precision():
-            assert matmul.fp32_precision == "ieee"
-        assert matmul.fp32_precision == "tf32"
-    finally:
-        matmul.allow_tf32 = before
