@@ -11,6 +11,9 @@ from speechbrain.lobes.features import MFCC
 from torch.testing import assert_close
 
 import smp_speechbrain as smp
+from smp_speechbrain.dataio.audio import read_audio
+from smp_speechbrain.experiments.settings import Settings
+from smp_speechbrain.inference.storage import load_system
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.module import full_precision
@@ -19,6 +22,14 @@ from tests.mixture.zoo import MODELS, fitted, randn, scores, sequences
 
 DEVICE = "cuda:0"
 DATA, WAVS, LENGTHS = sequences(), randn(3, 8000), torch.tensor([1.0, 0.6, 0.3])
+SMALL = {"n_components": 8, "number_of_epochs": 2}
+TASKS = {
+    "speakers": SMALL | {"n_atoms": 24, "map_epochs": 2},
+    "vowels": {"labels": "iy,ae,aa,uw", "n_atoms": 6, "number_of_epochs": 2, "mmi_epochs": 2},
+    "words": SMALL | {"n_states": 3, "n_atoms": 6},
+    "anomalies": SMALL,
+    "units": SMALL | {"vocab_size": 32},
+}
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -92,6 +103,7 @@ def test_features_fit_and_pass_gradients():
     "build",
     [
         lambda: smp.SpeechFrames(smp.LogMel, remove_mean=True, n_frames=3),
+        lambda: smp.SpeechFrames(MFCC),
         lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.06, voice_seconds=1.0),
         lambda: smp.TokenCepstra(MFCC, n_frames=5, pitch_warp=0.25),
     ],
@@ -136,3 +148,53 @@ def test_e_step_chunks_do_not_synchronise(name, monkeypatch):
             model.accumulate(batch)
         counts.append(len(caught))
     assert counts[1] == counts[2]
+
+
+def test_a_cast_network_moves_without_rounding():
+    features = smp.SMPFeatures(n_atoms=12).fit(WAVS)
+    expected = features(WAVS)
+    found = features.to(DEVICE, torch.float16)(WAVS.to(DEVICE))
+    assert_close(found.cpu(), expected.half(), rtol=2e-3, atol=2e-3)
+    assert torch.equal(features.cpu().float()(WAVS), expected)
+
+
+def decision_values(system, samples):
+    batch = system.features([Excerpt(samples)])
+    if system.task == "anomalies":
+        return system.inspect(batch)[0].frame_scores
+    if system.task == "units":
+        return torch.tensor(system.tokenize(batch))
+    return system.log_posteriors(batch).cpu()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_shipped_systems_train_here_and_load_anywhere(
+    task, cli, synthetic_corpus, word_folders, speaker_recording, tmp_path
+):
+    systems = [*Settings(task, {}).shipped_systems(), *["smp_mmi"] * (task == "vowels")]
+    data = word_folders if task == "words" else synthetic_corpus
+    cli.experiment(task, data, tmp_path, systems=",".join(systems), device="cuda", **TASKS[task])
+    samples = read_audio(speaker_recording[1], 16000)
+    for name in systems:
+        on_gpu, on_cpu = (
+            decision_values(load_system(tmp_path / "models" / name, device), samples)
+            for device in (DEVICE, "cpu")
+        )
+        assert_close(on_gpu, on_cpu, rtol=1e-3, atol=1e-2, msg=lambda text, n=name: f"{n}: {text}")
+
+
+def test_recognizer_enrols_verifies_and_saves(speaker_model, voices, tmp_path):
+    paths, found = next(iter(voices.values())), []
+    for device in (DEVICE, "cpu"):
+        recognizer = smp.Recognizer.from_hparams(speaker_model, run_opts={"device": device})
+        recognizer.enroll_files("again", paths[:2])
+        recognizer.system.remove(recognizer.labels[1])
+        recognizer.save(tmp_path)
+        assert load_system(tmp_path).labels == recognizer.labels
+        posteriors, same = (
+            recognizer.classify_file(paths[2])[0],
+            recognizer.verify_files(*paths[:2]),
+        )
+        found.append((posteriors, same[0], recognizer.encode_batch(WAVS.to(device), LENGTHS)))
+    for on_gpu, on_cpu in zip(*found, strict=True):
+        assert_agree(on_gpu, on_cpu)
