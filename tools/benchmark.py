@@ -9,7 +9,7 @@ with the `benchmark` extra; Kaldi's programs are used if they are on PATH.
 import argparse
 
 import torch
-from benchmarks import mixtures, pipelines, sequences
+from benchmarks import devices, mixtures, pipelines, sequences
 from benchmarks.timing import HEADER
 
 GROUPS = {
@@ -23,8 +23,10 @@ GROUPS = {
     "brain": pipelines.brain,
     "command": pipelines.command,
     "processes": pipelines.processes,
+    "devices": devices.against_cpu,
 }
-ON_GPU = ("diagonal", "paths", "features", "brain")
+ON_GPU = ("diagonal", "paths", "features", "brain", "devices")
+ON_CPU = tuple(name for name in GROUPS if name != "devices")
 
 
 def main() -> None:
@@ -33,7 +35,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--corpus", help="the speechocean125 folder, for the `command` row")
     arguments = parser.parse_args()
-    default = GROUPS if arguments.device == "cpu" else ON_GPU
+    default = ON_CPU if arguments.device == "cpu" else ON_GPU
     names = arguments.only.split(",") if arguments.only else default
     if unknown := set(names) - set(GROUPS):
         parser.error(f"unknown group {unknown.pop()}")

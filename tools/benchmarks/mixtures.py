@@ -113,7 +113,7 @@ def bare_products(frames: torch.Tensor, n_components: int) -> float:
 
 def kaldi_statistics(model: smp.GaussianMixture, frames: torch.Tensor) -> Timed:
     """gmm-global-acc-stats in one job a core. Its result is the mean log-likelihood."""
-    from smp_speechbrain.dataio.kaldi import write_features
+    from smp_speechbrain.dataio.kaldi_writing import write_features
 
     def text(values: torch.Tensor) -> str:
         return "[ " + "\n".join(" ".join(map(str, line)) for line in values.tolist()) + " ]"

@@ -16,6 +16,9 @@ class Timed(NamedTuple):
 
 def timed(work: Callable[[], Any], budget: float = 1.5) -> Timed:
     """The fastest of as many runs as fit in `budget` seconds, and the last run's result."""
+    if torch.cuda.is_initialized():  # a first call loads kernels, and may use up the budget
+        work()
+        torch.cuda.synchronize()
     times: list[float] = []
     while sum(times) < budget and len(times) < 30:
         start = time.perf_counter()
