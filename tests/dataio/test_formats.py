@@ -333,11 +333,15 @@ def test_channels_that_are_decoded_apart(save, format, subtype, channels):
     np.testing.assert_allclose(found if channels == 2 else np.sort(found), levels, atol=0.03)
 
 
-@pytest.mark.parametrize("name", ["GSM", "IMA ADPCM", "FFmpeg's MS ADPCM"])
-def test_telephone_codecs_agree_with_libsndfile(save, name):
+@pytest.mark.parametrize(
+    ("name", "tolerance"), [("GSM", 0), ("FFmpeg's MS ADPCM", 0), ("IMA ADPCM", 2e-3)]
+)
+def test_telephone_codecs_agree_with_libsndfile(save, name, tolerance):
+    """How IMA ADPCM is rounded depends on the version of FFmpeg."""
     with soundfile.SoundFile(io.BytesIO(encoded(name))) as sound:
         expected = sound.read(sound.frames, always_2d=True)
-    np.testing.assert_array_equal(stored(save(encoded(name)), 1, 2), expected[RATE : 2 * RATE])
+    segment = stored(save(encoded(name)), 1, 2)
+    np.testing.assert_allclose(segment, expected[RATE : 2 * RATE], rtol=0, atol=tolerance)
 
 
 def test_gsm_with_its_pad_byte_counted(save):
