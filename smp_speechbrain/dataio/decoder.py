@@ -1,11 +1,11 @@
 """Decoding one part of a file with FFmpeg, which gets its bytes and can open nothing else."""
 
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import BinaryIO, cast
 
 import av
@@ -13,7 +13,6 @@ import numpy as np
 from av.audio.plane import AudioPlane
 from av.container import InputContainer
 
-from smp_speechbrain.dataio.containers import tags
 from smp_speechbrain.dataio.containers.part import (
     Coding,
     Damaged,
@@ -37,6 +36,9 @@ _CONTAINER_OPTIONS = {
 }
 _PCM_CODEC = re.compile(r"pcm_(?:[su](8|16|24|32)|f(32|64)|alaw|mulaw)(?:le|be)?")
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+_MAX_PADDING_FRAMES = 8192  # the longest packet of any lossy codec
+_OPUS_PACKET_UNIT = 120  # every Opus packet has a multiple of this many frames
+_READ_BYTES = 2**16
 _DURATION_SLACK_SECONDS = 0.15  # a stated duration may include the encoder's delay and padding
 
 
@@ -121,12 +123,17 @@ class Decoder:
         if self.seeks_exactly and frames is not None:
             yield from self.stretch(0, frames)
             return
-        count, delay = 0, self._overlooked_delay()
-        for block in self._gather(self._decode(self._packets())):
-            block, delay = block[delay:], 0
+        decoded, delay = self._frames_and_delay(is_cut_to_length=frames is not None)
+        count = -delay
+        for block in self._gather(decoded):
+            first = max(0, -count)
+            last = len(block) if frames is None else max(0, frames - count)
             count += len(block)
-            yield block
-        if not count or count < self.part.promised_frames or frames not in (None, count):
+            if first < min(last, len(block)):
+                yield block[first:last]
+        if count < max(1, self.part.promised_frames):
+            raise Damaged
+        if frames is not None and not frames <= count <= frames + _MAX_PADDING_FRAMES:
             raise Damaged
 
     @cached_property
@@ -162,12 +169,8 @@ class Decoder:
     def _demuxers_frames(self) -> int | None:
         """The demuxer's duration in frames, in the cases where decoding gives exactly that."""
         stream, (codec, rate, _) = self._stream, self.coding
-        if not stream.duration or not stream.time_base:
-            return None
-        frames = round(stream.duration * stream.time_base * rate)
-        if self.part.demuxer == "mp3":
-            return frames
-        if stream.start_time or stream.time_base * rate != 1:
+        frames = self._duration_in_frames()
+        if not frames or stream.start_time or stream.time_base != Fraction(1, rate):
             return None
         if self.part.demuxer == "ogg":
             if codec == "opus":
@@ -179,21 +182,18 @@ class Decoder:
         padding = stream.frames * packet_frames - delay - frames
         return frames if codec == "aac" and 0 <= padding < packet_frames else None
 
+    def _duration_in_frames(self) -> int:
+        stream = self._stream
+        return round((stream.duration or 0) * (stream.time_base or 0) * self.coding.rate)
+
     def _opus_delay(self) -> int:
         """The frames that precede the sound, by the codec's own header."""
         header = self._stream.codec_context.extradata or b""
         return int.from_bytes(header[10:12], "little")
 
-    def _overlooked_delay(self) -> int:
-        """FFmpeg skips the delay that WebM states, which older writers gave at the wrong rate."""
-        if self.part.demuxer != "matroska" or self.coding.codec != "opus":
-            return 0
-        skipped = self._stream.codec_context.delay
-        return max(0, self._opus_delay() - skipped) if skipped else 0
-
     def _pcm_frames(self, first: int, last: int) -> Iterator[av.AudioFrame]:
         """Plain samples go straight to their decoder, in far larger packets than a demuxer's."""
-        codec = cast(av.AudioCodecContext, av.CodecContext.create(self.coding.codec, "r"))
+        codec = self._new_codec()
         codec.sample_rate = self.coding.rate
         codec.layout = f"{self.coding.channels} channels"
         frame_bytes, data_start = self._pcm_frame_bytes, self.part.data_start or 0
@@ -207,9 +207,8 @@ class Decoder:
     def _flac_stretch(self, first: int, last: int) -> Iterator[np.ndarray]:
         if first:
             self._container.seek(first, stream=self._stream)
-        packets = self._container.demux(self._stream)
         position = None
-        for frame in (frames := self._decode(packets)):
+        for frame in (frames := self._decode()):
             position = frame.pts
             if position is None or position > first:
                 raise Damaged
@@ -222,22 +221,60 @@ class Decoder:
             yield block[max(0, first - position) : last - position]
             position += len(block)
 
-    def _packets(self) -> Iterator[av.Packet]:
-        packets = self._container.demux(self._stream)
-        if self._container.format.name == "mp3":
-            return _mp3_packets(packets)
-        return packets
+    def _frames_and_delay(self, is_cut_to_length: bool) -> tuple[Iterator[av.AudioFrame], int]:
+        """All that the codec gives, and how many frames of it precede the sound."""
+        if self.part.demuxer == "mp3":
+            return self._mp3_frames(), self.part.delay
+        container, codec = (self.part.demuxer, self.coding.codec)
+        if (container, codec) == ("ogg", "vorbis") and is_cut_to_length:
+            # FFmpeg misplaces the end of a stream whose sound fits on one page.
+            frames = self._decode(trim=False)
+            warm_up = next(frames, None)
+            if warm_up is None:
+                raise Damaged
+            return frames, max(0, -(warm_up.pts or 0) - warm_up.samples)
+        if (container, codec) == ("caf", "alac"):
+            return self._decode(trim=False), 0  # FFmpeg would trim padding that is not there
+        if (container, codec) == ("matroska", "opus"):
+            return self._webm_opus_frames_and_delay()
+        return self._decode(), 0
 
-    def _decode(self, packets: Iterable[av.Packet]) -> Iterator[av.AudioFrame]:
-        stream = self._stream
-        codec = stream.codec_context
+    def _webm_opus_frames_and_delay(self) -> tuple[Iterator[av.AudioFrame], int]:
+        """FFmpeg may skip only the container's delay, which older writers stated too low."""
+        container_delay = self._stream.codec_context.delay  # decoding overwrites it
+        frames = self._decode()
+        first = next(frames, None)
+        if first is None:
+            raise Damaged
+        delay = self._opus_delay()
+        is_skipped = (first.samples + delay) % _OPUS_PACKET_UNIT == 0
+        remaining = 0 if is_skipped else max(0, delay - container_delay)
+        return chain([first], frames), remaining
+
+    def _mp3_frames(self) -> Iterator[av.AudioFrame]:
+        """The part is a bare row of packets, so it needs no demuxer."""
+        codec = self._new_codec()
+        window = _Window(self.file, self.part.start, self.part.end)
+        while True:
+            data = window.read(_READ_BYTES)
+            for packet in codec.parse(data):  # no data flushes the parser
+                yield from codec.decode(packet)
+            if not data:
+                return
+
+    def _new_codec(self) -> av.AudioCodecContext:
+        return cast(av.AudioCodecContext, av.CodecContext.create(self.coding.codec, "r"))
+
+    def _decode(self, trim: bool = True) -> Iterator[av.AudioFrame]:
+        """The demuxer's packets from where it stands. FFmpeg may `trim` delay and padding."""
+        codec = self._stream.codec_context
         codec.thread_count = 1  # callers read many files at once
         if codec.name == "flac":
-            codec.options = {"err_detect": "crccheck+explode"}
-        elif codec.name == "alac" and self.part.demuxer == "caf":
-            codec.options = {"flags2": "skip_manual"}  # or its unpadded end is trimmed as padding
+            codec.options["err_detect"] = "crccheck+explode"
+        if not trim:
+            codec.options["flags2"] = "skip_manual"
         is_indexed = self.part.demuxer == "mov"  # so that a short packet is a cut one
-        for packet in packets:
+        for packet in self._container.demux(self._stream):
             if is_indexed and packet.is_corrupt:
                 raise Damaged
             yield from codec.decode(packet)
@@ -255,10 +292,9 @@ class Decoder:
                 raise ChangesMidway from None
         if frame is None or not queue.samples:
             return
-        padding, stream = 0, self._stream
-        if self.part.demuxer == "mov" and stream.duration and stream.time_base:
-            stated_frames = round(stream.duration * stream.time_base * self.coding.rate)
-            excess = queue.samples_written - stated_frames
+        padding = 0
+        if self.part.demuxer == "mov":
+            excess = queue.samples_written - self._duration_in_frames()
             padding = excess if 0 < excess < frame.samples else 0
         yield self._checked_array(queue.read(queue.samples - padding))
 
@@ -287,22 +323,6 @@ def _unbroken(
         raise Damaged
 
 
-def _mp3_packets(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
-    """FFmpeg puts what is not a frame in front of the next one: a tag, or damage."""
-    junk_seen = False
-    for packet in packets:
-        if packet.size and memoryview(packet)[0] != 0xFF:  # type: ignore[arg-type]
-            data = bytes(packet)
-            after_tags = data[tags.skip_leading(io.BytesIO(b"\0" + data), 1) - 1 :]
-            if not after_tags.startswith(b"\xff"):
-                junk_seen = True  # harmless only after the last frame
-                continue
-            packet = av.Packet(after_tags)
-        if junk_seen and packet.size:
-            raise Damaged
-        yield packet
-
-
 def _to_array(frame: av.AudioFrame) -> np.ndarray:
     """float32 [frames, channels], with integers scaled so that their range is -1 to 1."""
     stored = np.dtype(_SAMPLE_TYPES[frame.format.name.removesuffix("p")])
@@ -310,15 +330,19 @@ def _to_array(frame: av.AudioFrame) -> np.ndarray:
     block = np.empty((count, channels), np.float32)
     if frame.format.is_planar:
         for channel in range(channels):
-            block[:, channel] = np.frombuffer(AudioPlane(frame, channel), stored, count)
+            block[:, channel] = _plane(frame, channel, stored, count)
     else:
         with np.errstate(over="ignore", invalid="ignore"):  # callers refuse huge samples
-            block.ravel()[:] = np.frombuffer(AudioPlane(frame, 0), stored, count * channels)
+            block.ravel()[:] = _plane(frame, 0, stored, count * channels)
     if stored.kind == "u":
         block -= 128
     if stored.kind != "f":
         block *= 2.0 ** (1 - 8 * stored.itemsize)
     return block
+
+
+def _plane(frame: av.AudioFrame, index: int, stored: np.dtype, count: int) -> np.ndarray:
+    return np.frombuffer(cast(bytes, AudioPlane(frame, index)), stored, count)
 
 
 class _Window:

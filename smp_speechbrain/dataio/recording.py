@@ -59,6 +59,8 @@ class Recording:
     def _check_unstated_lengths(self, frames: int) -> None:
         """Count packets, so that hours of sound are not decoded only to be refused."""
         most_seconds = min(MAX_SECONDS, MAX_SAMPLES / self.channels / self.rate)
+        promised_frames = sum(part.promised_frames for part, _ in self._parts)
+        check_length(promised_frames, self.channels, self.rate, self.name, is_whole=False)
         for part, stated_frames in self._parts:
             if stated_frames is None:
                 with Decoder(self.file, part) as decoder:

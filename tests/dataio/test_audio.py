@@ -1,5 +1,6 @@
 import shlex
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +9,12 @@ import soundfile
 from smp_speechbrain.dataio.audio import (
     audio_info,
     conform,
+    describe,
     read_audio,
     read_clip,
     read_recording,
+    recording_info,
+    sample_blocks,
 )
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.errors import InputError
@@ -147,3 +151,35 @@ def test_conform_keeps_its_input_and_a_lone_live_channel():
     np.testing.assert_allclose(conform(stereo, 16000, 16000, "a"), chord() / 2, atol=1e-6)
     conform(stereo[:, 0], 16000, 16000, "a")
     assert stereo[:, 0].mean() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("format", ["WAV", "FLAC"])
+def test_a_clip_picks_its_channel(tmp_path, format):
+    path = tmp_path / "call.wav"
+    soundfile.write(path, np.c_[chord(), -chord() / 2], 16000, format=format)
+    clip = Clip("a", str(path), "", "", 0.5, 1.5, channel=1)
+    np.testing.assert_allclose(read_clip(clip, 16000), -chord()[8000:24000] / 2, atol=2e-4)
+    np.testing.assert_allclose(read_recording(clip, 16000), -chord() / 2, atol=2e-4)
+    assert np.concatenate(list(sample_blocks(clip))).shape == (16000, 2)
+    assert describe(clip) == f"{path} (a, channel 1, 0.5 s to 1.5 s)"
+    with pytest.raises(InputError, match="has no channel 2, but channels 0 to 1"):
+        read_clip(replace(clip, channel=2), 16000)
+
+
+def test_a_segment_may_overshoot_by_half_a_second(wav):
+    assert len(read_clip(Clip("a", str(wav), "", "", 1, 2.5), 16000)) == 16000
+    with pytest.raises(InputError, match="not a stretch"):
+        read_clip(Clip("a", str(wav), "", "", 1, 2.51), 16000)
+
+
+def test_a_recording_in_an_archive(wav, tmp_path):
+    (tmp_path / "wav.ark").write_bytes(b"a " + wav.read_bytes() + b"b " + wav.read_bytes())
+    clip = Clip("a", f"{tmp_path}/wav.ark:2", "", "", 0.5, 1.5, "archive")
+    assert recording_info(clip) == (16000, 2.0, 1, True)
+    np.testing.assert_allclose(read_clip(clip, 16000), chord()[8000:24000], atol=2e-4)
+
+
+def test_sample_blocks_are_not_conformed(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.full(4410, 0.25), 44100)
+    [block] = sample_blocks(Clip("a", str(tmp_path / "a.wav"), "", ""))
+    np.testing.assert_array_equal(block, np.full((4410, 1), 0.25, np.float32), strict=True)

@@ -10,6 +10,9 @@ from typing import BinaryIO
 from smp_speechbrain.dataio.containers import flac, matroska, mp3, mp4, ogg, pcm, tags, wave
 from smp_speechbrain.dataio.containers.part import Part, Unreadable, read_at
 
+_HOLDERS_OF_MP3 = (b"RIFF", b"FLV", b"G", b"\0\0\1\xba", b"\x30\x26\xb2\x75")  # AVI, MPEG, ASF
+_MAX_LEADING_JUNK_BYTES = 2**16
+
 
 def find_parts(file: BinaryIO) -> list[Part]:
     """The complete audio files that a file consists of. Its first bytes tell its format."""
@@ -39,6 +42,8 @@ def find_parts(file: BinaryIO) -> list[Part]:
         return [matroska.matroska_part(file, start, size)]
     if head[4:8] in mp4.FIRST_BOXES:
         return [mp4.mp4_part(file, start, size)]
-    if mp3.is_frame(head):
-        return mp3.mp3_parts(file, start, size)
+    if not head.startswith(_HOLDERS_OF_MP3):
+        first_packet = mp3.find_packets(file, start, start + _MAX_LEADING_JUNK_BYTES)
+        if first_packet is not None:
+            return mp3.mp3_parts(file, first_packet, size)
     return [Part(start, tags.skip_trailing(file, size))]

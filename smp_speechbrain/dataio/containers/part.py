@@ -46,6 +46,7 @@ class Part:
     data_start: int | None = None  # from here to `end` there is nothing but sound
     coding: Coding | None = None  # given only where no demuxer is needed to learn it
     frames: int | None = None  # the exact length
+    delay: int = 0  # decoded frames that precede the sound
     promised_frames: int = 0  # a shorter sound is truncated
     duration_is_exact: bool = False  # the demuxer's duration can be believed
     duration_is_promised: bool = False  # packets that end before that duration are truncated

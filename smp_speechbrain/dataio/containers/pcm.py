@@ -5,6 +5,7 @@ import struct
 from typing import BinaryIO
 
 from smp_speechbrain.dataio.containers.part import (
+    Coding,
     Damaged,
     NotAudio,
     Part,
@@ -15,10 +16,12 @@ from smp_speechbrain.dataio.containers.part import (
 from smp_speechbrain.dataio.containers.wave import PLACEHOLDER_BYTES
 
 _SPHERE_HEADER_BYTES = 1024
+_FLOAT80_BIAS = 16383  # AIFF stores its rate as an 80-bit float
+_SHORTEN_MAGIC = b"ajkg"
 
 
 def aiff_part(file: BinaryIO, start: int, size: int) -> Part:
-    position, is_described = start + 12, False
+    position, description = start + 12, b""
     while True:
         name, declared = struct.unpack(">4sI", read_exactly(file, position, 8))
         position += 8
@@ -26,13 +29,20 @@ def aiff_part(file: BinaryIO, start: int, size: int) -> Part:
             break
         if not any(name):
             raise NotAudio
-        is_described |= name == b"COMM"
+        if name == b"COMM":
+            description = read_exactly(file, position, 18)
         position += declared + declared % 2
     end = _data_end(position, declared, size)
-    if not is_described:  # the description follows the sound, so the demuxer needs all the file
+    if not description:  # it follows the sound, so the demuxer needs all the file
         return Part(start, size, "aiff")
     offset = int.from_bytes(read_exactly(file, position, 4), "big")
-    return Part(start, end, "aiff", data_start=position + 8 + offset)
+    # The demuxer refuses a streamed AIFF, whose sizes are 0. Only AIFC can name another codec.
+    channels, bits, exponent, mantissa = struct.unpack(">H4xHHQ", description)
+    coding = None
+    if not declared and channels and bits == 16 and read_at(file, start + 8, 4) == b"AIFF":
+        rate = mantissa >> max(0, _FLOAT80_BIAS + 63 - exponent)
+        coding = Coding("pcm_s16be", rate, channels)
+    return Part(start, end, "aiff", position + 8 + offset, coding)
 
 
 def au_part(file: BinaryIO, start: int, size: int) -> Part:
@@ -63,15 +73,17 @@ def caf_part(file: BinaryIO, start: int, size: int) -> Part:
 
 def sphere_part(file: BinaryIO, start: int, size: int) -> Part:
     header = read_at(file, start, _SPHERE_HEADER_BYTES)
-    if b"embedded-shorten" in header:
-        raise Unreadable(
-            "is shorten-compressed SPHERE, which cannot be read. "
-            "Convert it first: sph2pipe -f wav in.sph out.wav"
-        )
     header_bytes = re.match(rb"NIST_1A\s+(\d{1,9})\s", header)
     if header_bytes is None:
         raise NotAudio
     data_start = start + int(header_bytes[1])
+    if b"embedded-shorten" in header:
+        is_pcm = b"pcm,embedded-shorten" in header  # FFmpeg cannot expand shortened mu-law
+        if not is_pcm or read_at(file, data_start, 4) != _SHORTEN_MAGIC:
+            raise Unreadable(
+                "is shorten-compressed SPHERE, which cannot be read. "
+                "Convert it first: sph2pipe -f wav in.sph out.wav"
+            )
     if data_start > size:
         raise Damaged
     count = re.search(rb"sample_count -i (\d+)", header)

@@ -15,7 +15,7 @@ from smp_speechbrain.dataio.containers.part import (
 )
 
 PLACEHOLDER_BYTES = 0x7F000000  # programs that write to a pipe declare 0, or at least this much
-_PCM, _MS_ADPCM, _IMA_ADPCM, _GSM, _EXTENSIBLE = 0x1, 0x2, 0x11, 0x31, 0xFFFE
+_PCM, _MS_ADPCM, _FLOAT, _IMA_ADPCM, _GSM, _EXTENSIBLE = 0x1, 0x2, 0x3, 0x11, 0x31, 0xFFFE
 _MAX_JUNK_BYTES = 4096  # more than this after the sound, in no chunk, is sound as well
 
 
@@ -29,6 +29,7 @@ class _Format(NamedTuple):
     block_bytes: int
     bits: int
     block_frames: int  # 0 unless the codec compresses blocks of a stated length
+    is_big_endian: bool
 
 
 def riff_parts(file: BinaryIO, start: int, size: int) -> list[Part]:
@@ -94,8 +95,7 @@ def _riff_part(file: BinaryIO, start: int, size: int) -> tuple[Part, int]:
 
     sizes_are_right = not streamed and end <= riff_end == size and declared % form.block_bytes == 0
     plain = magic == b"RIFF" and start == 0 and sizes_are_right
-    demuxer = "wav" if order == "<" else "rifx"
-    return _part(start, position, end, demuxer, form, plain), max(end, min(riff_end, size))
+    return _part(start, position, end, "wav", form, plain), max(end, min(riff_end, size))
 
 
 def _sound_follows(file: BinaryIO, position: int, size: int) -> bool:
@@ -125,30 +125,46 @@ def _read_format(chunk: bytes, order: str) -> _Format:
     if tag == _EXTENSIBLE:
         tag, extra = subformat, 0
     block_frames = extra if tag in (_MS_ADPCM, _IMA_ADPCM, _GSM) else 0
-    return _Format(tag, channels, rate, bytes_per_second, block_bytes or 1, bits, block_frames)
+    return _Format(
+        tag, channels, rate, bytes_per_second, block_bytes or 1, bits, block_frames, order == ">"
+    )
+
+
+def _plain_coding(form: _Format) -> Coding | None:
+    """The codec of uncompressed samples, which spares FFmpeg's demuxer.
+
+    That searches 16-bit samples for a hidden codec, for ten times as long as a short file takes
+    to decode. It also misreads 24 bits stored in 32, and wide big-endian samples.
+    """
+    is_padded = form.bits == 24 and form.block_bytes == 4 * form.channels
+    stored_bits = 32 if is_padded else form.bits + -form.bits % 8
+    order = "be" if form.is_big_endian else "le"
+    if form.tag == _PCM and stored_bits in (8, 16, 24, 32):
+        codec = "pcm_u8" if stored_bits == 8 else f"pcm_s{stored_bits}{order}"
+    elif form.tag == _FLOAT and form.bits in (32, 64):
+        codec = f"pcm_f{form.bits}{order}"
+    else:
+        return None
+    return Coding(codec, form.rate, form.channels)
 
 
 def _part(start: int, data_start: int, end: int, demuxer: str, form: _Format, plain: bool) -> Part:
-    coding, frames = None, None
-    if form.tag == _PCM and form.bits == 16:
-        # FFmpeg's demuxer searches such samples for a hidden codec, which takes ten times as
-        # long as decoding a short file.
-        codec = "pcm_s16be" if demuxer == "rifx" else "pcm_s16le"
-        coding = Coding(codec, form.rate, form.channels)
-    elif form.block_frames:
+    frames = None
+    if form.block_frames:
         blocks, spare_bytes = divmod(end - data_start, form.block_bytes)
         if spare_bytes <= 1 or form.tag == _GSM:  # other codecs may end in a short block
             end, frames = end - spare_bytes, blocks * form.block_frames
-    is_consistent = (
-        form.block_bytes == 2 * form.channels
+    is_16_bit = (
+        (form.tag, form.bits) == (_PCM, 16)
+        and form.block_bytes == 2 * form.channels
         and form.bytes_per_second == form.block_bytes * form.rate
     )
     return Part(
         start,
         end,
-        "w64" if demuxer == "w64" else "wav",
+        demuxer,
         data_start,
-        coding,
+        _plain_coding(form),
         frames,
-        plain_wav=plain and coding is not None and is_consistent,
+        plain_wav=plain and is_16_bit,
     )
