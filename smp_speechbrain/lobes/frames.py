@@ -161,8 +161,8 @@ class SpeechFrames(FrontEnd):
         counts = torch.tensor([len(mask) for mask in masks])
         batch = Batch(frames, counts, weights).to(frames.device)
         if self.remove_mean:
-            means = batch.sum(frames * batch.frame_weights[:, None])
-            frames -= (means / batch.sum(batch.frame_weights)[:, None])[batch.sequence]
+            means = batch.sum(batch.frames * batch.frame_weights[:, None])
+            batch.frames.sub_((means / batch.sum(batch.frame_weights)[:, None])[batch.sequence])
         return replace(batch, weights=None) if self.speech_range_db is None else batch
 
     def _speech(self, samples: np.ndarray, first: int, n_frames: int) -> tuple[float, np.ndarray]:
