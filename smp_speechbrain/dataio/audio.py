@@ -3,17 +3,17 @@
 import math
 import os
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import BinaryIO, NamedTuple
 
-import av
 import numpy as np
 import soxr
 
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.containers.part import Damaged, Unreadable
-from smp_speechbrain.dataio.decoded import DecodedCopy, find_copy, make_copy
+from smp_speechbrain.dataio.decoded import decoded_copy
+from smp_speechbrain.dataio.decoder import BLOCK_FRAMES, Decoder
 from smp_speechbrain.dataio.files import PathLike
+from smp_speechbrain.dataio.headers import Unreadable
 from smp_speechbrain.dataio.limits import (
     MAX_AMPLITUDE,
     MAX_OVERSHOOT_SECONDS,
@@ -26,7 +26,6 @@ from smp_speechbrain.dataio.limits import (
     check_length,
     check_rate,
 )
-from smp_speechbrain.dataio.recording import Recording
 from smp_speechbrain.dataio.sources import open_source
 from smp_speechbrain.errors import InputError
 
@@ -64,12 +63,6 @@ class AudioInfo(NamedTuple):
     plain_wav: bool = False
 
 
-class _Samples(NamedTuple):
-    rate: int
-    channels: int
-    blocks: Iterator[np.ndarray]
-
-
 def read_audio(path: PathLike, sample_rate: int) -> np.ndarray:
     """A whole file as float32 mono at `sample_rate`, with its mean removed."""
     return read_clip(_whole(path), sample_rate)
@@ -82,7 +75,8 @@ def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
 
 def read_clip(clip: Clip, sample_rate: int) -> np.ndarray:
     """The clip's own stretch, of its channel or of the mix."""
-    with _open_stretch(clip) as (rate, channels, blocks):
+    with _open(clip) as (file, decoder):
+        rate, channels, blocks = decoder.rate, decoder.channels, _stretch(clip, file, decoder)
         if clip.channel is not None:
             _check_channel(clip, clip.channel, channels)
             blocks = (block[:, clip.channel] for block in blocks)
@@ -98,26 +92,20 @@ def sample_blocks(clip: Clip) -> Iterator[np.ndarray]:
 
     Every channel is given, whichever the clip names. The blocks' lengths depend on the format.
     """
-    with _open_stretch(clip) as samples:
-        yield from samples.blocks
+    with _open(clip) as (file, decoder):
+        yield from _stretch(clip, file, decoder)
 
 
 def audio_info(path: PathLike) -> AudioInfo:
-    """Check that a file is complete, and describe it. It is decoded only if it states no length."""
+    """Check that a file is complete, and describe it. Of PCM and FLAC, only the end is read."""
     return recording_info(_whole(path))
 
 
 def recording_info(clip: Clip) -> AudioInfo:
     """`audio_info` for a clip's source. A command has to run to give its header."""
-    with _open(clip) as file:
-        if copy := find_copy(_identity(clip, file)):
-            return AudioInfo(copy.rate, copy.frames / copy.rate, copy.channels)
-        recording = Recording(file, clip.source)
-        rate, frames = recording.rate, recording.frames
-        if frames is None:
-            frames = sum(map(len, recording.blocks()))
-            check_duration(frames / rate, clip.source)
-        return AudioInfo(rate, frames / rate, recording.channels, recording.plain_wav)
+    with _open(clip) as (_, decoder):
+        seconds = decoder.count_frames() / decoder.rate
+        return AudioInfo(decoder.rate, seconds, decoder.channels, decoder.plain_wav)
 
 
 def conform(
@@ -182,39 +170,27 @@ def _is_whole(clip: Clip) -> bool:
 
 
 @contextmanager
-def _open(clip: Clip) -> Iterator[BinaryIO]:
+def _open(clip: Clip) -> Iterator[tuple[BinaryIO, Decoder]]:
     """A clip's source. A failure to decode it becomes an InputError."""
-    with open_source(clip) as file:
-        try:
-            yield file
-        except Unreadable as error:
-            raise InputError(f"{clip.source}: {error}") from None
-        except av.FFmpegError:
-            raise InputError(f"{clip.source}: {Damaged()}") from None
+    try:
+        with open_source(clip) as file, closing(Decoder(file, clip.source)) as decoder:
+            yield file, decoder
+    except Unreadable as error:
+        raise InputError(f"{clip.source}: {error}") from None
 
 
-@contextmanager
-def _open_stretch(clip: Clip) -> Iterator[_Samples]:
-    with _open(clip) as file:
-        if _is_whole(clip):
-            recording = Recording(file, clip.source)
-            yield _Samples(recording.rate, recording.channels, recording.blocks())
-            return
-        sound = _seekable(clip, file)
-        assert sound.frames is not None
-        end = clip_end(clip, sound.frames / sound.rate)
-        first, last = round(clip.start * sound.rate), round(end * sound.rate)
-        blocks = sound.stretch(first, last) if first < last else iter(())
-        yield _Samples(sound.rate, sound.channels, blocks)
-
-
-def _seekable(clip: Clip, file: BinaryIO) -> Recording | DecodedCopy:
-    """The recording itself if seeking in it is exact, and otherwise a decoded copy."""
-    key = _identity(clip, file)
-    if copy := find_copy(key):
-        return copy
-    recording = Recording(file, clip.source)
-    return recording if recording.seeks_exactly else make_copy(key, recording)
+def _stretch(clip: Clip, file: BinaryIO, decoder: Decoder) -> Iterator[np.ndarray]:
+    """The clip's blocks, from a seek where that is exact and otherwise from a decoded copy."""
+    if _is_whole(clip):
+        return decoder.blocks()
+    copy = None if decoder.can_seek else decoded_copy(_identity(clip, file), decoder)
+    rate, frames = decoder.rate, decoder.stated_frames if copy is None else len(copy)
+    end = clip_end(clip, frames / rate)
+    first, last = round(clip.start * rate), round(end * rate)
+    if copy is None:  # the file may hold more than it states, so `last` is no limit
+        return decoder.blocks(first, None if clip.end is None else round(clip.end * rate))
+    starts = range(first, last, BLOCK_FRAMES)
+    return (np.array(copy[start : min(start + BLOCK_FRAMES, last)]) for start in starts)
 
 
 def _identity(clip: Clip, file: BinaryIO) -> Hashable:
@@ -237,5 +213,5 @@ def _join(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """The blocks' samples in one row. Unlike concatenation, it never holds them twice."""
     joined = bytearray()
     for block in blocks:
-        joined += np.ascontiguousarray(block).data
+        joined += block.ravel().data
     return np.frombuffer(joined, np.float32)

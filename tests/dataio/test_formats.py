@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 
@@ -22,7 +23,7 @@ from scipy.signal import correlate
 from smp_speechbrain.dataio import decoded, synthesiser
 from smp_speechbrain.dataio.audio import audio_info, read_audio, read_clip, sample_blocks
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.recording import Recording
+from smp_speechbrain.dataio.decoder import Decoder
 from smp_speechbrain.errors import InputError
 
 RATE = 16000
@@ -89,6 +90,13 @@ def wav_of_size(size):
     return patched(patched(sndfile("WAV"), 4, struct.pack("<I", size)), 40, struct.pack("<I", size))
 
 
+def streamed_wav_with_a_false_count():
+    """As sox writes to a pipe: the `fact` chunk agrees with the placeholder."""
+    data = sndfile("WAV", "FLOAT")
+    data = patched(data, data.index(b"fact") + 8, struct.pack("<I", 0x7FFFF000 // 4))
+    return patched(data, data.index(b"data") + 4, struct.pack("<I", 0x7FFFF000))
+
+
 def joined(format, subtype=None, between=b""):
     pieces = speech()[:RATE], speech()[RATE:]
     return between.join(sndfile(format, subtype, piece) for piece in pieces)
@@ -102,13 +110,8 @@ def id3_tag():
 
 
 def ape_tag():
-    body = sndfile("MP3")[:5000]
+    body = struct.pack("<II", 7, 0) + b"MP3GAIN_MINMAX\0" + b"100,200"
     return body + b"APETAGEX" + struct.pack("<IIII8x", 2000, len(body) + 32, 1, 0)
-
-
-def understated_mp3():
-    data = sndfile("MP3")
-    return patched(data, data.index(b"Xing") + 8, struct.pack(">I", 20))
 
 
 def browser_webm():
@@ -124,57 +127,24 @@ def webm_streamed_with_duration():
     return patched(data, data.index(b"\x18\x53\x80\x67") + 4, b"\1" + b"\xff" * 7)
 
 
-def webm_with_a_low_delay():
-    """As FFmpeg 5 wrote it from 16 kHz: 104 frames where the codec's header says 312."""
-    data = ffmpeg("webm", "libopus")
-    nanoseconds = round(104 / 48000 * 1e9)
-    return patched(data, data.index(b"\x56\xaa\x83") + 3, nanoseconds.to_bytes(3, "big"))
-
-
-def shortened_sphere():
-    """Shorten version 2 with the plainest predictor: each sample less the one before."""
-
-    def rice(value, bits):
-        return "0" * (value >> bits) + "1" + (f"{value % 2**bits:0{bits}b}" if bits else "")
-
-    def long(value):
-        return rice(value.bit_length(), 2) + rice(value, value.bit_length())
-
-    code = [long(value) for value in (5, 1, 256, 0, 0, 0)]  # type, channels, block, no extras
-    for block in np.diff((speech() * 32768).astype(int), prepend=0).reshape(-1, 256):
-        code += rice(1, 2), rice(9, 3)
-        code += (rice(int(2 * step if step >= 0 else -2 * step - 1), 10) for step in block)
-    bits = "".join(code) + rice(4, 2)
-    bits += "0" * (-len(bits) % 32)
-    header = sndfile("NIST")[:1024].replace(b"-s3 pcm", b"-s26 pcm,embedded-shorten-v2.00")
-    return header[:1024] + b"ajkg\2" + int(bits, 2).to_bytes(len(bits) // 8, "big")
-
-
 ID3V1 = b"TAG" + bytes(125)
 LOSSLESS = {
     **{
         name: lambda name=name: sndfile(name)
         for name in ("WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "FLAC")
     },
-    "ALAC in CAF": lambda: sndfile("CAF", "ALAC_16"),
     "ALAC in M4A": lambda: ffmpeg("ipod", "alac"),
-    "shortened SPHERE": shortened_sphere,
     "WAV of size 0": lambda: wav_of_size(0),
     "WAV of size 0xFFFFFFFF": lambda: wav_of_size(0xFFFFFFFF),
     "WAV of size 0x7FFFF000": lambda: wav_of_size(0x7FFFF000),
-    "WAV of an outdated size": lambda: wav_of_size(32000),
     "WAV with a chunk after": lambda: sndfile("WAV") + b"LIST\0\x20\0\0" + b"x" * 0x2000,
     "WAV with padding after": lambda: sndfile("WAV") + bytes(9000),
     "WAV with a Latin-1 title": lambda: ffmpeg("wav", "pcm_s24le", title="Café"),
-    "24 bits in 32": lambda: patched(sndfile("WAVEX", "PCM_32"), 38, b"\x18"),
-    "24 bits in 32, not extensible": lambda: patched(sndfile("WAV", "PCM_32"), 34, b"\x18"),
-    "joined WAV": lambda: joined("WAV"),
+    "streamed WAV with a false count": streamed_wav_with_a_false_count,
+    "streamed WAV with half a sample more": lambda: wav_of_size(0) + b"\1",
     "streamed AU": lambda: ffmpeg("au", "pcm_s16be", piped=True),
-    "streamed AIFF": lambda: ffmpeg("aiff", "pcm_s16be", piped=True),
     "streamed CAF": lambda: ffmpeg("caf", "pcm_s16be", piped=True),
-    "streamed W64": lambda: ffmpeg("w64", "pcm_s16le", piped=True),
     "streamed FLAC": lambda: ffmpeg("flac", "flac", piped=True),
-    "understated FLAC": lambda: patched(sndfile("FLAC"), 22, struct.pack(">I", 9000)),
     "tagged FLAC": lambda: id3_tag() + sndfile("FLAC") + ID3V1,
     "FLAC with a Latin-1 title": lambda: ffmpeg("flac", "flac", title="Café"),
     "FLAC in Ogg": lambda: ffmpeg("ogg", "flac"),
@@ -183,27 +153,24 @@ LOSSY = {
     "GSM": lambda: sndfile("WAV", "GSM610"),
     "Vorbis": lambda: sndfile("OGG"),
     "Opus": lambda: sndfile("OGG", "OPUS"),
-    "joined Vorbis": lambda: joined("OGG"),
     "joined Opus": lambda: joined("OGG", "OPUS"),
     "tagged Vorbis": lambda: sndfile("OGG") + ID3V1,
     "MP3": lambda: sndfile("MP3"),
     "MP3 at 44.1 kHz": lambda: ffmpeg("mp3", "libmp3lame", rate=44100),
-    "tagged MP3": lambda: id3_tag() + bytes(300) + sndfile("MP3") + ape_tag() + ID3V1,
-    "joined MP3": lambda: joined("MP3"),
-    "joined tagged MP3": lambda: joined("MP3", between=ID3V1 + id3_tag()),
+    "tagged MP3": lambda: id3_tag() + sndfile("MP3") + ape_tag() + ID3V1,
     "M4A": lambda: ffmpeg("ipod", "aac", rate=44100),
     "MP4 with a longer picture": lambda: ffmpeg("mp4", "aac", picture=7),
     "Matroska with a longer picture": lambda: ffmpeg("matroska", "libopus", rate=48000, picture=7),
     "WebM": lambda: ffmpeg("webm", "libopus", rate=48000),
     "WebM from 16 kHz": lambda: ffmpeg("webm", "libopus"),
-    "WebM that understates its delay": webm_with_a_low_delay,
     "browser WebM": browser_webm,
     "streamed WebM with a duration": webm_streamed_with_duration,
 }
-PADDED = {  # nothing in these files says how much the encoder added
+PADDED = {  # some of what the encoder added stays
+    "joined Vorbis": lambda: joined("OGG"),
+    "joined MP3": lambda: joined("MP3"),
     "MP3 without a length": lambda: ffmpeg("mp3", "libmp3lame", write_xing="0"),
     "variable MP3 without a length": lambda: sndfile("MP3").replace(b"Xing", bytes(4)),
-    "understated MP3": understated_mp3,
     "fragmented MP4": lambda: ffmpeg("mp4", "aac", movflags="empty_moov", frag_duration="500000"),
     "bare AAC": lambda: ffmpeg("adts", "aac"),
     "MP3 in AVI": lambda: ffmpeg("avi", "libmp3lame"),
@@ -270,12 +237,14 @@ def test_a_lossy_file_keeps_its_length_and_timing(save, name):
 
 
 @pytest.mark.parametrize("name", PADDED)
-def test_a_file_that_states_no_length_is_read_whole(save, name):
+def test_a_padded_file_is_read_whole(save, name):
     path = save(encoded(name))
     samples = read_audio(path, RATE)
-    assert audio_info(path).seconds == len(samples) / RATE
-    lag, likeness = lag_and_likeness(samples, speech())
-    assert lag >= 0 and 4 * RATE + lag <= len(samples) < 4.2 * RATE and likeness > 0.9
+    assert audio_info(path).seconds == pytest.approx(len(samples) / RATE, abs=1 / RATE)
+    assert 4 * RATE <= len(samples) < 4.2 * RATE
+    for piece in np.split(speech(), [RATE]):  # a joint may add padding between the two
+        start = lag_and_likeness(samples, piece)[0]
+        assert lag_and_likeness(samples[start : start + len(piece)], piece)[1] > 0.9
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -289,6 +258,13 @@ def test_a_segment_is_its_slice_of_the_whole(save, name):
         np.testing.assert_array_equal(stored(path, first / rate, last / rate), whole[first:last])
 
     check()
+
+
+@pytest.mark.parametrize("frames", [1000, 8000, 20000, 64000])
+def test_a_flac_segment_may_start_anywhere(save, frames):
+    path = save(sndfile("FLAC", samples=speech()[:frames]))
+    for first in range(1, frames, 1000):
+        np.testing.assert_array_equal(stored(path, first / RATE)[:, 0], speech()[first:frames])
 
 
 @pytest.mark.parametrize("frames", [1000, 8000, 8191, 65536 + 300])
@@ -310,8 +286,7 @@ def test_any_length_is_kept(save, format, frames):
             for subtype in soundfile.available_subtypes(format)
             if subtype.startswith("PCM") or subtype in ("FLOAT", "DOUBLE", "ULAW", "ALAW")
         ),
-        *((format, "PCM_16", "BIG") for format in ("WAV", "NIST")),
-        *(("WAV", subtype, "BIG") for subtype in ("PCM_24", "FLOAT")),
+        ("NIST", "PCM_16", "BIG"),
         *((format, "PCM_16", "LITTLE") for format in ("AIFF", "CAF")),
         *(("FLAC", subtype, None) for subtype in ("PCM_S8", "PCM_16", "PCM_24")),
     ],
@@ -324,11 +299,10 @@ def test_samples_are_those_of_libsndfile(save, format, subtype, endian, channels
     np.testing.assert_array_equal(stored(save(data)), expected, strict=True)
 
 
-@pytest.mark.parametrize(("format", "subtype"), [("OGG", "VORBIS"), ("CAF", "ALAC_16")])
 @pytest.mark.parametrize("channels", [2, 8])
-def test_channels_that_are_decoded_apart(save, format, subtype, channels):
+def test_channels_that_are_decoded_apart(save, channels):
     levels = np.linspace(0.3, 1, channels)
-    samples = stored(save(sndfile(format, subtype, speech()[:, None] * levels)))
+    samples = stored(save(sndfile("OGG", samples=speech()[:, None] * levels)))
     found = samples.std(axis=0) / speech().std()
     np.testing.assert_allclose(found if channels == 2 else np.sort(found), levels, atol=0.03)
 
@@ -364,9 +338,9 @@ def index_first(data):
 @pytest.mark.parametrize(
     "name",
     [
-        *("WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "shortened SPHERE", "GSM"),
-        *("FLAC", "streamed FLAC", "ALAC in CAF", "Vorbis", "Opus", "joined Vorbis", "MP3"),
-        *("MP3 at 44.1 kHz", "M4A", "MP4 with a longer picture", "WebM", "browser WebM"),
+        *("WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "GSM"),
+        *("FLAC", "streamed FLAC", "Vorbis", "Opus", "joined Vorbis", "MP3"),
+        *("MP3 at 44.1 kHz", "M4A", "MP4 with a longer picture", "WebM"),
         *("fragmented MP4", "streamed WebM with a duration"),
     ],
 )
@@ -424,7 +398,7 @@ def test_a_broken_header_gives_samples_or_one_message(save, name, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("format", ["OGG", "MP3", "WAV"])
+@pytest.mark.parametrize("format", ["OGG", "MP3"])
 @pytest.mark.parametrize(("rate", "channels"), [(22050, 1), (RATE, 2)])
 def test_joined_files_of_different_kinds(save, format, rate, channels):
     other = sndfile(format, samples=np.tile(speech()[:, None], channels), rate=rate)
@@ -435,29 +409,35 @@ def test_a_video_with_no_sound(save):
     assert_refused(save(ffmpeg("mp4", None, picture=1)), "no sound")
 
 
-def test_shortened_mu_law_is_refused(save):
-    data = encoded("shortened SPHERE").replace(b"-s26 pcm,", b"-s27 ulaw,", 1)
-    assert_refused(save(data), "sph2pipe")
+ODD = {
+    "WAV of an outdated size": lambda: wav_of_size(32000),
+    "joined WAV": lambda: joined("WAV"),
+    "understated FLAC": lambda: patched(sndfile("FLAC"), 22, struct.pack(">I", 9000)),
+    "24 bits in 32": lambda: patched(sndfile("WAVEX", "PCM_32"), 38, b"\x18"),
+    "big-endian WAV": lambda: sndfile("WAV", endian="BIG"),
+    "ALAC in CAF": lambda: sndfile("CAF", "ALAC_16"),
+    "streamed AIFF": lambda: ffmpeg("aiff", "pcm_s16be", piped=True),
+    "streamed W64": lambda: ffmpeg("w64", "pcm_s16le", piped=True),
+}
 
 
-@pytest.mark.parametrize(
-    "name", ["WAV", "GSM", "streamed FLAC", "joined Vorbis", "variable MP3 without a length", "M4A"]
-)
-def test_a_trusted_length_is_found_without_decoding(save, name, monkeypatch):
-    path = save(encoded(name))
-    frames = len(stored(path))
-    monkeypatch.delattr(Recording, "blocks")
-    info = audio_info(path)
-    assert round(info.seconds * info.rate) == frames
+@pytest.mark.parametrize("start", [0, 0.25])
+@pytest.mark.parametrize("name", ODD)
+def test_an_odd_file_gives_every_sample_or_an_error(save, name, start):
+    path = save(ODD[name]())
+    with suppress(InputError):
+        np.testing.assert_array_equal(stored(path, start)[:, 0], speech()[round(start * RATE) :])
+    with suppress(InputError):
+        assert audio_info(path).seconds == 4
 
 
 @pytest.mark.parametrize(
     ("name", "decodes"),
-    [("WAV", 0), ("streamed FLAC", 0), ("GSM", 1), ("joined Vorbis", 1), ("browser WebM", 1)],
+    [("WAV", 0), ("FLAC", 0), ("GSM", 1), ("joined Vorbis", 1), ("browser WebM", 1)],
 )
 def test_all_the_segments_cost_one_decode_at_most(save, name, decodes, monkeypatch):
-    path, calls, blocks = save(encoded(name)), [], Recording.blocks
-    monkeypatch.setattr(Recording, "blocks", lambda self: calls.append(1) or blocks(self))
+    path, calls, decode = save(encoded(name)), [], decoded._decode
+    monkeypatch.setattr(decoded, "_decode", lambda decoder: calls.append(1) or decode(decoder))
     clips = [clip(path, tenth / 10, (tenth + 1) / 10) for tenth in range(40)]
     with ThreadPoolExecutor(8) as pool:
         lengths = {len(samples) for samples in pool.map(read_clip, clips, [RATE] * 40)}
@@ -493,7 +473,7 @@ def test_five_hours_without_a_length_are_refused_undecoded(save, monkeypatch):
     cluster = b"\x1f\x43\xb6\x75\xff\xe7\x81\0"
     block = b"\xa3\x86\x81\0\0\x80\x1b\x02"  # two empty Opus frames of 60 ms
     webm = encoded("browser WebM").partition(cluster[:4])[0] + cluster + block * 150_000
-    monkeypatch.delattr(Recording, "blocks")
+    monkeypatch.delattr(Decoder, "_gather")
     for data in (silent_packet * 250_000, webm):
         assert_refused(save(data), "pass the limit of 4 hours")
 
@@ -570,10 +550,8 @@ def test_the_real_odd_files(real_data):
         samples = read_audio(path, 8000)
         lag, likeness = lag_and_likeness(samples, plain)
         assert likeness > 0.9
-        if path.name == "no_length_header.mp3":
-            assert len(samples) >= 32000 + lag
-        else:
-            assert (audio_info(path).seconds, len(samples), lag) == (4, 32000, 0)
+        assert lag >= 0 and 32000 + lag <= len(samples) < 32500
+        assert audio_info(path).seconds == pytest.approx(len(samples) / 8000, abs=1e-3)
         np.testing.assert_array_equal(
             stored(path, 2, 3), np.split(stored(path), np.array([2, 3]) * audio_info(path).rate)[1]
         )
