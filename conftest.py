@@ -174,3 +174,29 @@ def word_folders(voices, tmp_path_factory):
                     name = root / phone / f"{speaker}_{path.stem}-{start}.wav"
                     soundfile.write(name, samples[int(start) : int(end)], rate)
     return root
+
+
+@pytest.fixture(scope="session")
+def write_data_dir():
+    """Writes clips as a data directory, as a user's own script would: with bare paths."""
+
+    def write(folder, clips):
+        tables = {
+            "wav.scp": [f"{c.id} {c.source}" for c in clips],
+            "utt2spk": [f"{c.id} {c.speaker}" for c in clips],
+            "text": [f"{c.id} {c.label}" for c in clips],
+        }
+        if any(clip.start or clip.end for clip in clips):
+            tables["segments"] = [f"{c.id} {c.id} {c.start} {c.end or -1}" for c in clips]
+        folder.mkdir(parents=True)
+        for name, lines in tables.items():
+            (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return folder
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def snapshot():
+    """The content of every file under a folder, to show that nothing has changed."""
+    return lambda folder: {p: p.read_bytes() for p in folder.rglob("*") if p.is_file()}

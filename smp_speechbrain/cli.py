@@ -29,10 +29,14 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "textgrids": {"metavar": "TEXTGRID", "nargs": "+", "help": "TextGrids or folders of them"},
     "data": {"metavar": "DATA_DIR", "help": "a Kaldi data directory, or any corpus"},
     "out": {"metavar": "OUT", "help": "the folder to write"},
+    "prepared": {"metavar": "FOLDER", "help": "a folder that `prepare` wrote"},
     "corpus": {"choices": ("fsdd", "hillenbrand", "speechocean125", "timit_sample")},
     "task": {"choices": ("speakers", "vowels", "words", "recordings")},
     "--json": FLAG | {"dest": "as_json", "help": "print one JSON line a file"},
     "--replace": FLAG | {"help": "replace a speaker of the same name"},
+    "--overwrite": FLAG | {"help": "replace files that this task did not write, or that changed"},
+    "--audio_folder": {"metavar": "FOLDER", "help": "the recordings, if not with the TextGrids"},
+    "--trials": {"metavar": "FILE", "help": "a trial list: test speakers may then be new"},
     "--plots": {"metavar": "FOLDER", "help": "write a picture of each recording there"},
     "--csv": {"required": True, "metavar": "FILE", "help": "the table to write"},
     "--tier": {"help": "the TextGrid tier that holds the vowels"},
@@ -57,25 +61,30 @@ COMMANDS = {
     "remove": ("remove speakers", "model names"),
     "classify": (
         "classify the vowels of TextGrids",
-        "model textgrids --csv --tier --labels --device",
+        "model textgrids --csv --tier --labels --audio_folder --overwrite --device",
     ),
-    "inspect": ("find where a recording is out of order", "model files --json --plots --device"),
+    "inspect": (
+        "find where a recording is out of order",
+        "model files --json --plots --overwrite --device",
+    ),
     "tokenize": ("print each recording's pieces", "model files --json --device"),
     "features": (
         "write a model's features as Kaldi ark/scp",
-        "model data out --allow_pipes --device",
+        "model data out --allow_pipes --overwrite --device",
     ),
     "prepare": (
         "check a corpus, and write Kaldi data directories",
-        "task data out --protocol --labels --tier --speaker_pattern --allow_pipes",
+        "task data out --protocol --labels --tier --speaker_pattern --trials --allow_pipes "
+        "--overwrite",
     ),
+    "edits": ("list the tables that were changed after `prepare`", "prepared"),
     "download": ("fetch an open corpus", "corpus out"),
     "synthesise": (
         "write a synthetic corpus in TIMIT's layout",
-        "out --n_speakers --n_sentences --seed",
+        "out --n_speakers --n_sentences --seed --overwrite",
     ),
 }
-CORPUS_COMMANDS = ("prepare", "download", "synthesise")
+CORPUS_COMMANDS = ("prepare", "edits", "download", "synthesise")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -26,22 +26,23 @@ RECIPES = {
     "speechocean/background": ("kaldi", "mfcc_ubm"),
     "fsdd/words": ("fsdd", "mfcc_gmm"),
 }
+DEFAULTS = ["--allow_pipes", "false", "--overwrite", "false"]
 # Stands in for python3, to record an experiment's arguments instead of running it.
 RECORDER = """#!/bin/sh
 case $3 in vowels | speakers | words | anomalies) ;; *) exec "$REAL_PYTHON" "$@" ;; esac
 shift 2
 for last; do :; done
-mkdir -p "$last" && printf '%s\\n' "$@" >"$last/called" && echo "# recorded"
+mkdir -p "$last" && printf '%s\\n' "$@" >"$last/called" && echo "# recorded" >"$last/results.md"
 """
 
 
 @pytest.fixture(scope="module")
-def layouts(tmp_path_factory):
+def layouts(tmp_path_factory, write_data_dir):
     root = tmp_path_factory.mktemp("layouts") / AWKWARD
     timit = write_corpus(root / "timit", n_speakers=4, seconds=2.0)
     split = corpora.speaker_corpus(timit).splits[0]
     for side in ("train", "test"):
-        kaldi.write_data_dir(root / "kaldi" / side, getattr(split, side))
+        write_data_dir(root / "kaldi" / side, getattr(split, side))
     for name in ("hillenbrand", "fsdd"):
         (root / name).mkdir()
     times = []
@@ -106,11 +107,12 @@ def test_run_sh_and_train_py_run_the_same_experiment(recipe, layouts, run, work,
     calls, real = [], cli._run_experiment
     monkeypatch.setattr(cli, "_run_experiment", lambda *call: calls.append(call) or 0)
     cli.main((work / "exp" / "called").read_text().splitlines())
-    monkeypatch.setattr(sys, "argv", ["train.py", yaml, *options, "--allow_pipes", "false"])
+    monkeypatch.setattr(sys, "argv", ["train.py", yaml, *options, *DEFAULTS])
     with pytest.raises(SystemExit):
         runpy.run_path(str(folder / "train.py"), run_name="__main__")
     assert calls[0] == calls[1]
     assert calls[0][1].get("augment") == ("true" if "background" in recipe else None)
+    shutil.rmtree(work / "exp")
     assert real(*calls[0]) == 0
     rows = json.loads((work / "exp" / "results.json").read_text())
     assert {row["system"] for row in rows} == {system}
@@ -136,20 +138,62 @@ def test_results_are_refused_after_the_options_or_data_change(layouts, run, tmp_
     assert run(*command, "2", "--stop-stage", "2") == ""
     assert run(*command, "3") == "# recorded\n"
     assert "other options" in run(*command, "3", "--seed", "1", status=1)
-    (corpus / "test" / "spk2utt").unlink()
+    (corpus / "test" / "text").unlink()
     assert "has changed" in run(*command, "3", status=1)
 
 
 def test_data_directories_follow_the_protocol(layouts, run, work):
-    (work / "data" / "fold0").mkdir(parents=True)
     command = ["timit/speakers", "--data-folder", layouts / "timit", "--stop-stage", "1"]
-    assert "no recipe wrote" in run(*command, status=1)
-    (work / "data" / ".recipe").touch()
+    run(*command)
     run(*command, "--protocol", "sincnet")
-    assert sorted(path.name for path in work.glob("data/[!.]*")) == ["test", "train"]
     assert all("-si" in clip.id for clip in kaldi.read_data_dir(work / "data" / "test"))
-    assert "holds the corpus" in run(*command, "--data-folder", work / "data", status=1)
-    assert (work / "data" / "train" / "wav.scp").exists()
+
+
+def trained_on(work):
+    words = (work / "exp" / "called").read_text().splitlines()
+    return Path(words[words.index("--data_folder") + 1])
+
+
+def test_an_edited_data_folder_is_kept_and_used(layouts, run, work, snapshot):
+    data, command = work / "data", ["timit/speakers", "--data-folder", layouts / "timit"]
+    run(*command)
+    for name in ("notes.txt", "train/spk2gender", "train/feats.scp"):
+        (data / name).write_text("mine\n")
+    added = snapshot(data)
+    run(*command)
+    assert trained_on(work) == layouts / "timit" and snapshot(data) == added
+
+    table = data / "train" / "utt2spk"
+    original = table.read_text()
+    table.write_text(original.replace(" faaa0", " anna"))
+    edited = snapshot(data)
+    for stage in ("1", "2"):
+        run(*command, "--stage", stage)
+        assert trained_on(work) == data and snapshot(data) == edited
+    assert "--overwrite" in run(*command, "--protocol", "sincnet", status=1)
+    run("timit/speakers", "--data-folder", data)
+    assert trained_on(work) == data and snapshot(data) == edited
+
+    run(*command, "--overwrite")
+    assert trained_on(work) == layouts / "timit" and table.read_text() == original
+    assert (data / "train/spk2gender").exists()
+
+
+def test_an_edit_to_a_fold_changes_the_results(layouts, run, work):
+    command = ["fsdd/words", "--data-folder", layouts / "fsdd", "--systems", "mfcc_gmm"]
+    run(*command, "--stop-stage", "1")
+    for table in (work / "data/fold0/test").glob("[!.]*"):
+        if table.name != "spk2utt":
+            table.write_text("".join(table.read_text().splitlines(keepends=True)[3:]))
+    run(*command, real=True)
+    assert json.loads((work / "exp/results.json").read_text())[0]["n"] == 32 - 3
+
+
+def test_a_data_folder_of_the_users_own_is_left_alone(layouts, run, work, snapshot):
+    data = shutil.copytree(layouts / "kaldi", work / "data")
+    before = snapshot(data)
+    message = run("kaldi/speakers", "--data-folder", layouts / "fsdd", status=1)
+    assert f"--data-folder {data}" in message and before.items() <= snapshot(data).items()
 
 
 def test_a_finished_download_is_the_default_corpus(layouts, run, work):

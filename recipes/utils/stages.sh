@@ -13,8 +13,10 @@ Usage: $0 [OPTION...]
   --nj N             processes; above 1 they run under torchrun (default 1, with all threads)
   --work-dir DIR     holds downloads/, data/ and exp/ (default: the recipe's folder)
   --output-folder D  replaces exp/
+  --overwrite        replace edited tables in data/, and changed files in exp/
 
 Stages: 0 fetch, 1 check and write data/, 2 train and test into exp/, 3 print the results.
+Once you have edited data/, stage 1 keeps it and stage 2 trains on it.
 Other options go to the experiment: see smp-speechbrain $task --help
 END
 }
@@ -40,14 +42,15 @@ parse_options() {
     case ${name//_/-} in
       -h | --help) usage && exit ;;
       --stage | --stop-stage | --nj | --data-folder | --work-dir | --output-folder) ;;
-      --protocol | --allow-pipes | --labels | --tier | --speaker-pattern) ;;
+      --protocol | --allow-pipes | --labels | --tier | --speaker-pattern | --trials) ;;
+      --overwrite) ;;
       *) options+=("$1") && shift && continue ;;
     esac
     if [ "$name" != "$1" ]; then
       value=${1#*=}
     elif [ $# -gt 1 ] && [ "${2#--}" = "$2" ]; then
       value=$2 && shift
-    elif [ "${name//_/-}" = --allow-pipes ]; then
+    elif [ "${name//_/-}" = --allow-pipes ] || [ "$name" = --overwrite ]; then
       value=true
     else
       value=
@@ -61,11 +64,15 @@ parse_options() {
       --data-folder) data_folder=$(absolute "$value") ;;
       --work-dir) work=$(absolute "$value") ;;
       --output-folder) exp=$(absolute "$value") ;;
+      --overwrite) overwrite=$value ;;
+      --allow-pipes) reading_data+=("--allow_pipes=$value") ;;
+      --trials) reading_data+=("--trials=$value") ;;
       *) name=${name#--} && reading+=("--${name//-/_}=$value") ;;
     esac
   done
   [[ $stage =~ ^[0-3]$ && $stop_stage =~ ^[0-9]+$ && $stage -le $stop_stage ]] ||
     die "--stage is $stage and --stop-stage is $stop_stage. Give stages from 0 to 3, in order."
+  [[ $overwrite =~ ^(true|false)$ ]] || die "--overwrite is $overwrite. Give true or false."
   [[ $nj =~ ^[1-9][0-9]*$ ]] || die "--nj is $nj. Give a whole number above 0."
 }
 
@@ -81,20 +88,40 @@ fetch() {
   fi
 }
 
-# Rewrites data/ each time, but only a data/ that a recipe made.
-prepare() {
-  local data=$work/data kind=$task
-  [ "$task" != anomalies ] || kind=recordings
-  mkdir -p "$data"
-  if [ ! -e "$data/.recipe" ] && [ -n "$(ls "$data")" ]; then
-    die "$data holds files that no recipe wrote. Choose another --work-dir."
-  fi
-  case $(cd "$data_folder" && pwd -P)/ in
-    "$(cd "$data" && pwd -P)"/*) die "$data holds the corpus. Choose another --work-dir." ;;
+is_inside() {
+  [ -d "$2" ] || return 1
+  case $(cd "$1" && pwd -P)/ in
+    "$(cd "$2" && pwd -P)"/*) ;;
+    *) return 1 ;;
   esac
-  touch "$data/.recipe"
-  rm -rf "$data/train" "$data/test" "$data/valid" "$data"/fold[0-9]*
-  smp prepare "$kind" "$data_folder" "$data" "${reading[@]}"
+}
+
+# What data/ is prepared from.
+request() { printf '%s\n' "$data_folder" ${reading[@]+"${reading[@]}"}; }
+
+# Succeeds if the user has edited the data/ that this same request gave, so that it is to be used.
+uses_edits() {
+  local edits
+  [ -s "$data/.recipe" ] || return 1
+  if [ "$overwrite" = true ] && [ "$stage" -le 1 ]; then return 1; fi
+  edits=$(smp edits "$data") || exit
+  [ -n "$edits" ] || return 1
+  request | cmp -s - "$data/.recipe" ||
+    die "${edits%%$'\n'*} was edited, but data/ came from another corpus or other options. Give \
+--data-folder $data to train on it, or --overwrite to replace it."
+  printf 'Using %s as you edited it:\n%s\n' "$data" "$edits" >&2
+}
+
+prepare() {
+  local kind=$task replacing=()
+  [ "$task" != anomalies ] || kind=recordings
+  [ "$overwrite" = false ] || replacing=(--overwrite)
+  smp prepare "$kind" "$data_folder" "$data" "${reading_data[@]}" ${reading[@]+"${reading[@]}"} \
+    ${replacing[@]+"${replacing[@]}"} || {
+    [ -z "$(smp edits "$data")" ] || die "To train on data/ as it is, give --data-folder $data"
+    exit 1
+  }
+  request >"$data/.recipe"
 }
 
 in_parallel() {
@@ -109,16 +136,15 @@ in_parallel() {
 
 # The experiment itself reuses only what these options and data would give again.
 experiment() {
-  local summary launch=smp
+  local launch=smp
   [ "$nj" -eq 1 ] || launch=in_parallel
-  rm -f "$exp/arguments.txt"
-  summary=$("$launch" "${arguments[@]}" --output_folder "$exp")
-  printf '%s\n' "$summary" | sed -n '/^# /,$p' >"$exp/results.md"
-  printf '%s\n' "${arguments[@]}" >"$exp/arguments.txt"
+  rm -f "$record"
+  "$launch" "${arguments[@]}" "--overwrite=$overwrite" --output_folder "$exp" >/dev/null
+  printf '%s\n' "${arguments[@]}" >"$record"
 }
 
 require_current_results() {
-  local word record=$exp/arguments.txt
+  local word
   [ -f "$record" ] || die "$exp has no finished run. Run with --stage 2."
   printf '%s\n' "${arguments[@]}" | cmp -s - "$record" ||
     die "$exp was made with other options, listed in $record. Give those, or run with --stage 2."
@@ -132,12 +158,15 @@ require_current_results() {
 }
 
 run_recipe() {
-  local task=$1 default_corpus=$2 stage=0 stop_stage=3 nj=1 data_folder='' exp='' work arguments
-  local options=() reading=(--allow_pipes=false) # `reading` goes to `prepare` too
+  local task=$1 default_corpus=$2 stage=0 stop_stage=3 nj=1 data_folder='' exp='' overwrite=false
+  local work data record arguments options=() keep_data=false
+  # These go to `prepare` too. `reading` is for the corpus, `reading_data` also for data/.
+  local reading=() reading_data=(--allow_pipes=false)
   work=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
   shift 2
   parse_options "$@"
-  exp=${exp:-$work/exp}
+  exp=${exp:-$work/exp} data=$work/data
+  record=$exp/.arguments
   python3 -c 'import smp_speechbrain' 2>/dev/null ||
     die "python3 lacks smp_speechbrain. Run tools/setup.sh, or activate its environment."
 
@@ -146,9 +175,15 @@ run_recipe() {
     if begin_stage 0 "fetch $default_corpus"; then fetch; fi
   fi
   [ -d "$data_folder" ] || die "$data_folder is not a folder. Check --data-folder, or run stage 0."
-  arguments=("$task" --data_folder "$data_folder" "${reading[@]}" ${options[@]+"${options[@]}"})
+  if is_inside "$data_folder" "$data"; then
+    keep_data=true
+  elif uses_edits; then
+    keep_data=true data_folder=$data reading=()
+  fi
+  arguments=("$task" --data_folder "$data_folder" "${reading_data[@]}")
+  arguments+=(${reading[@]+"${reading[@]}"} ${options[@]+"${options[@]}"})
 
-  if begin_stage 1 "check the corpus, and write data directories"; then prepare; fi
+  if ! $keep_data && begin_stage 1 "check the corpus, and write data directories"; then prepare; fi
   if begin_stage 2 "train and test"; then experiment; fi
   if begin_stage 3 results; then
     if [ "$stage" -eq 3 ]; then require_current_results; fi

@@ -1,5 +1,6 @@
 """Commands that use a saved model. They run no code from its folder."""
 
+import io
 import json
 import sys
 import unicodedata
@@ -11,19 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from smp_speechbrain.dataio import atomic, corpora, kaldi
+from smp_speechbrain.dataio import corpora, kaldi_writing
 from smp_speechbrain.dataio.audio import clip_end, read_audio, read_clip, read_recording
-from smp_speechbrain.dataio.checks import all_clips
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, all_clips
 from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.dataio.names import speaker_name
+from smp_speechbrain.dataio.outputs import Outputs
+from smp_speechbrain.dataio.speaker_names import corpus_summary
+from smp_speechbrain.dataio.textgrid import collect_tokens
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments.tables import write_token_scores
+from smp_speechbrain.experiments.tables import TOKEN_COLUMNS, token_scores_csv
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.system import CLASSIFYING, System
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import usable_device
+
+PNG_START = b"\x89PNG"
+TOKEN_CSV_START = ("\ufeff" + ",".join(TOKEN_COLUMNS)).encode()
 
 
 def run_identify(model: str, files: list[str], as_json: bool, device: str) -> int:
@@ -50,17 +57,24 @@ def run_verify(model: str, name: str, files: list[str], as_json: bool, device: s
     return _each_file(system, files, as_json, verify)
 
 
-def run_inspect(model: str, files: list[str], as_json: bool, plots: str | None, device: str) -> int:
+def run_inspect(
+    model: str, files: list[str], as_json: bool, plots: str | None, overwrite: bool, device: str
+) -> int:
     """Print each file's disorder score and suspect spans; as JSON, each frame's score too."""
+    outputs, pictures = Outputs("inspect", overwrite), dict[str, Path]()
+    for number, path in enumerate(files if plots is not None else (), 1):
+        pictures.setdefault(path, Path(plots or "", f"{number}-{Path(path).stem}.png"))
+    outputs.require_free(pictures.values(), unless_starting=PNG_START)
     system = _load(model, device, "inspect recordings", "anomalies")
     threshold, step = system.calibration.disorder.item(), system.front_end.frame_seconds
 
     def inspect(batch: Batch, path: str) -> dict[str, Any]:
         [(score, frame_scores, spans)] = system.inspect(batch)
         record: dict[str, Any] = {"score": score, "threshold": threshold, "spans": spans}
-        if plots is not None:
-            record["plot"] = str(Path(plots, f"{files.index(path) + 1}-{Path(path).stem}.png"))
-            _plot_inspection(system, path, frame_scores.numpy(), spans, record["plot"])
+        if pictures:
+            picture = _draw_inspection(system, path, frame_scores.numpy(), spans)
+            outputs.write_bytes(pictures[path], picture)
+            record["plot"] = str(pictures[path])
         if as_json:
             record |= {
                 "frame_seconds": step,
@@ -81,7 +95,8 @@ def run_tokenize(model: str, files: list[str], as_json: bool, device: str) -> in
 
 def run_enroll(model: str, name: str, files: list[str], replace: bool, device: str) -> None:
     """Add a speaker from all the files, or from none if any is bad."""
-    with storage.editing(model, usable_device(device)) as system:
+    name = speaker_name(name)
+    with storage.editing(model, "enroll", usable_device(device)) as system:
         system.speaker_models()
         findings, batches = Findings("The list of recordings"), []
         for path in files:
@@ -94,7 +109,7 @@ def run_enroll(model: str, name: str, files: list[str], replace: bool, device: s
 
 def run_remove(model: str, names: list[str]) -> None:
     """Remove all the speakers, or none if any is not enrolled."""
-    with storage.editing(model) as system:
+    with storage.editing(model, "remove") as system:
         for name in dict.fromkeys(names):
             system.remove(name)
     print(f"The model has {len(system.labels)} speakers left.")
@@ -108,34 +123,50 @@ def run_list(model: str, as_json: bool) -> None:
 
 
 def run_classify(
-    model: str, textgrids: list[str], csv: str, tier: str | None, labels: str | None, device: str
+    model: str,
+    textgrids: list[str],
+    csv: str,
+    tier: str | None,
+    labels: str | None,
+    audio_folder: str | None,
+    overwrite: bool,
+    device: str,
 ) -> int:
-    """Write each token's posteriors. A bad TextGrid is reported, and costs only its argument."""
+    """Write each token's posteriors. Bad files are reported, and the rest are still done."""
+    if Path(csv).suffix.lower() == ".textgrid":
+        raise InputError(f"{csv}: is named as a TextGrid. Put the table's name after --csv.")
+    outputs = Outputs("classify", overwrite)
+    outputs.require_free([csv], unless_starting=TOKEN_CSV_START)
     system = _load(model, device, "classify vowels", "vowels", "words")
-    findings, tokens, done, posteriors = Findings("The list of TextGrids"), [], [], []
+    findings, done, posteriors = Findings("The list of TextGrids"), [], []
     wanted = None if labels == "all" else labels or system.labels
-    for path in textgrids:
-        with findings.collect("TextGrids"):
-            tokens += corpora.textgrid_tokens(path, wanted, tier)
-    for _, group in groupby(tokens, lambda token: token.source):
+    tokens = collect_tokens(textgrids, wanted, tier, findings, audio_folder)
+    for _, group in groupby(tokens, lambda token: token.recording):
         with findings.collect("recordings"):
             own = list(group)
             posteriors += system.log_posteriors(_clip_features(system, own)).exp().tolist()
             done += own
     if done:
-        write_token_scores(csv, done, system.labels, posteriors)
+        outputs.write_text(csv, token_scores_csv(done, system.labels, posteriors))
         print(f"{csv}: {len(done):,} tokens")
     findings.raise_problems()
     return 0
 
 
-def run_features(model: str, data: str, out: str, allow_pipes: bool, device: str) -> None:
-    """Write OUT/feats.ark and OUT/feats.scp, with every frame of every utterance."""
-    system = storage.load_system(model, usable_device(device))
+def run_features(
+    model: str, data: str, out: str, allow_pipes: bool, overwrite: bool, device: str
+) -> None:
+    """Write OUT/feats.ark, feats.scp and frame_shift, with every frame of every utterance."""
+    system, outputs = (
+        storage.load_system(model, usable_device(device)),
+        Outputs("features", overwrite),
+    )
+    front_end = system.front_end
+    frame_seconds = front_end.frame_seconds if isinstance(front_end, SpeechFrames) else None
+    kaldi_writing.check_features_folder(out, frame_seconds, outputs)
     corpus = corpora.recordings(data, allow_pipes)
     clips = sorted(all_clips(corpus.splits[0]), key=lambda clip: clip.id)
-    for note in corpus.notes:
-        print(f"Note: {note}", file=sys.stderr)
+    print(corpus_summary(corpus), end="", file=sys.stderr)
     if not corpus.sample_rate:
         raise InputError(f"{data}: has a feats.scp, but no wav.scp to compute features from.")
 
@@ -147,7 +178,7 @@ def run_features(model: str, data: str, out: str, allow_pipes: bool, device: str
                 yield clip.id, frames.view(len(frames), -1).float().cpu().numpy()
         findings.raise_problems()
 
-    kaldi.write_features(out, matrices())
+    kaldi_writing.write_features(out, matrices(), frame_seconds, outputs)
     print(f"{Path(out, 'feats.scp')}: {len(clips):,} utterances")
 
 
@@ -198,9 +229,8 @@ def _plain(value: Any) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
-def _plot_inspection(
-    system: System, path: str, frame_scores: np.ndarray, spans: list, plot: str
-) -> None:
+def _draw_inspection(system: System, path: str, frame_scores: np.ndarray, spans: list) -> bytes:
+    """A PNG of the frames' scores under the recording's spectrogram."""
     from smp_speechbrain.experiments.plots import plot_inspection  # matplotlib is slow to import
 
     rate, step = system.sample_rate, system.front_end.frame_seconds
@@ -210,6 +240,8 @@ def _plot_inspection(
     figure = plot_inspection(
         times, frame_scores, spans, threshold, spectra.frames.numpy(), Path(path).name
     )
-    with atomic.replacing(plot) as scratch, warnings.catch_warnings():
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # in the file's name
-        figure.savefig(scratch, format="png", dpi=120)
+        figure.savefig(picture, format="png", dpi=120)
+    return picture.getvalue()

@@ -1,10 +1,16 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Writes that leave either the old file or the whole new one.
+
+These replace anything, so they are for our own working files. Results go through `Outputs`.
+"""
 
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+SCRATCH_PATTERN = f".{'[0-9a-f]' * 32}.partial"
+"""Matches the files that a killed write leaves."""
 
 
 @contextmanager
@@ -23,9 +29,11 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 
 def write_text(path: str | Path, text: str) -> None:
-    """Write UTF-8 text atomically, with its line ends as they are.
-
-    The undecodable bytes of a file name are spelt out.
-    """
+    """Write text atomically, with its line ends as they are."""
     with replacing(path) as scratch:
-        scratch.write_bytes(text.encode(errors="backslashreplace"))
+        scratch.write_bytes(encoded(text))
+
+
+def encoded(text: str) -> bytes:
+    """UTF-8, with the undecodable bytes of a file name spelt out."""
+    return text.encode(errors="backslashreplace")

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from smp_speechbrain.dataio.audio import read_recording, recording_info
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.kaldi import read_features
+from smp_speechbrain.dataio.sources import open_source
 from smp_speechbrain.mixture.batch import Batch
 
 HELD_BYTES = 2**28  # each dataset keeps this much in memory between epochs
@@ -39,7 +39,8 @@ def fingerprint(clip: Clip) -> Any:
         return clip.source, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     if clip.kind == "features":
         return hashlib.sha256(read_features(clip).tobytes()).hexdigest()
-    return hashlib.sha256(read_recording(clip, recording_info(clip).rate).tobytes()).hexdigest()
+    with open_source(clip) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def shard_ranges(seconds: Sequence[float], limit: float) -> Iterator[range]:

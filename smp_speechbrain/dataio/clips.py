@@ -1,11 +1,15 @@
 """What every corpus reader returns."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from smp_speechbrain.dataio.pipes import CommandOutput
+
+if TYPE_CHECKING:
+    from smp_speechbrain.dataio.audio import AudioInfo
 
 
 @dataclass(frozen=True)
@@ -58,18 +62,51 @@ class Split:
     valid: list[Clip] = field(default_factory=list)
 
 
+def all_clips(split: Split) -> list[Clip]:
+    return split.train + split.valid + split.test
+
+
+def corpus_clips(splits: Sequence[Split]) -> list[Clip]:
+    """The clips of all the folds. They share them all, unless someone edited a fold."""
+    clips = all_clips(splits[0]) if splits else []
+    seen = {clip.id: clip for clip in clips}
+    for split in splits[1:]:
+        for clip in all_clips(split):
+            known = seen.get(clip.id)
+            if known is not clip and known != clip:
+                seen[clip.id] = clip
+                clips.append(clip)
+    return clips
+
+
 @dataclass(frozen=True)
 class Corpus:
     """A checked corpus: one split, or the folds of a cross-validation.
 
-    `sample_rate` is the lowest among the recordings (0 for precomputed features), and `seconds`
-    holds each source's duration. `notes` tells the user what was left out, and why.
+    `folder` is the real path that it was read from, and `headers` has each source's rate and
+    duration. `frame_seconds` is the frame shift of precomputed features. `notes` tells the user
+    what was left out, and why.
     """
 
     name: str
+    folder: str
     splits: list[Split]
-    sample_rate: int
-    seconds: dict[str, float]
+    headers: dict[str, "AudioInfo"]
+    frame_seconds: float
     synthetic: bool = False
     credit: str = ""
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def sample_rate(self) -> int:
+        """The lowest rate among the recordings, or 0 for precomputed features."""
+        return min(info.rate for info in self.headers.values())
+
+    @cached_property
+    def seconds(self) -> dict[str, float]:
+        """Each source's duration."""
+        return {source: info.seconds for source, info in self.headers.items()}
+
+    def duration(self, clip: Clip) -> float:
+        """A clip's length in seconds."""
+        return (clip.end or self.seconds[clip.source]) - clip.start

@@ -1,18 +1,21 @@
 """A folder in any supported layout, as a checked corpus for one task."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from smp_speechbrain.dataio import checks, hillenbrand, timit, vowels
-from smp_speechbrain.dataio.checks import all_clips
-from smp_speechbrain.dataio.clips import Clip, Corpus, Split
+from smp_speechbrain.dataio import checks, hillenbrand, speaker_names, timit, vowels
+from smp_speechbrain.dataio.clips import Clip, Corpus, Split, all_clips, corpus_clips
 from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.hillenbrand import hillenbrand_formants
+from smp_speechbrain.dataio.kaldi import DEFAULT_FRAME_SECONDS
 from smp_speechbrain.dataio.layouts import CREDITS, Layout, audio_layout, kaldi_layout, recognise
+from smp_speechbrain.dataio.leaks import check_leaks
+from smp_speechbrain.dataio.names import speaker_name, tidy_name
 from smp_speechbrain.dataio.splits import hold_out, partition, speaker_folds, split_lone_clips
 from smp_speechbrain.dataio.textgrid import textgrid_tokens
 from smp_speechbrain.dataio.tokens import TIMIT_VOWELS, Labels, choose, default_labels
@@ -21,6 +24,7 @@ from smp_speechbrain.errors import InputError
 
 __all__ = [
     "TIMIT_VOWELS",
+    "atom_corpus",
     "hillenbrand_formants",
     "recordings",
     "speaker_corpus",
@@ -35,13 +39,16 @@ FSDD_TEST_TAKES = 5  # the corpus's own rule: takes 0 to 4 are its test set
 
 def task_corpus(task: str, folder: PathLike, options: Mapping[str, Any]) -> Corpus:
     """The corpus that a task reads, given the command's options."""
-    pipes = options["allow_pipes"]
+    pipes, pattern = options["allow_pipes"], options.get("speaker_pattern") or None
     if task == "vowels":
-        labels, tier, pattern = (options[k] or None for k in ("labels", "tier", "speaker_pattern"))
+        labels, tier = options["labels"] or None, options["tier"] or None
         return vowel_corpus(folder, labels, tier, pattern, pipes)
     if task == "speakers":
-        return speaker_corpus(folder, options["protocol"], pipes, bool(options.get("trials")))
-    return word_corpus(folder, pipes) if task == "words" else recordings(folder, pipes)
+        strangers = bool(options.get("trials"))
+        return speaker_corpus(folder, options["protocol"], pipes, strangers, pattern)
+    if task == "atoms":
+        return atom_corpus(folder, options["protocol"], pipes)
+    return word_corpus(folder, pipes, pattern) if task == "words" else recordings(folder, pipes)
 
 
 def vowel_corpus(
@@ -61,10 +68,13 @@ def vowel_corpus(
     suffix = "phn" if "phn" in tree.others and tier is None else "TextGrid"
     labelled = suffix.lower() in tree.others
     layout = None if labelled else kaldi_layout(tree, allow_pipes, findings, "text")
-    layout = layout or audio_layout(tree, findings)
-    clips = all_clips(layout.sides)
     if labelled:
-        tokens = vowels.labelled_tokens(tree, layout, suffix, tier, speaker_pattern, findings)
+        label_files = vowels.label_files(tree, suffix, findings)
+        tree = replace(tree, audio=[entry for entry in tree.audio if entry.path in label_files])
+    layout = layout or audio_layout(tree, findings)
+    clips = corpus_clips(layout.folds or [layout.sides])
+    if labelled:
+        tokens = vowels.labelled_tokens(tree, layout, label_files, tier, speaker_pattern, findings)
     elif layout.kind == "hillenbrand":
         tokens = hillenbrand.nuclei(tree, clips, findings)
     elif layout.kind == "kaldi" and all(clip.label for clip in clips):
@@ -79,9 +89,15 @@ def vowel_corpus(
         wanted = default_labels(tokens, findings) if labels is None else labels
         tokens = choose(tokens, wanted, findings)
     if layout.sides.test:
-        splits = [vowels.own_division(layout, tokens)]
+        divisions = layout.folds or [layout.sides]
+        splits = [vowels.own_division(own, tokens, layout.kind == "kaldi") for own in divisions]
     else:
         splits = vowels.folds(tokens, labels is None, findings)
+    if n_overlapping := sum(bool(token.overlap) for token in tokens):
+        findings.notes.append(
+            f"{n_overlapping:,} tokens overlap the speech of another tier. They are kept, and "
+            "marked in the tables of scores."
+        )
     corpus = _checked(tree, layout, splits, findings, tokens=True)
     if suffix == "phn" and corpus.credit == CREDITS["speechocean"]:
         aligned = " Its phone boundaries are model-labelled, by forced alignment."
@@ -90,33 +106,43 @@ def vowel_corpus(
 
 
 def speaker_corpus(
-    folder: PathLike, protocol: str = "reynolds", allow_pipes: bool = False, strangers: bool = False
+    folder: PathLike,
+    protocol: str = "reynolds",
+    allow_pipes: bool = False,
+    strangers: bool = False,
+    speaker_pattern: str | None = None,
 ) -> Corpus:
     """One split for speaker identification. `protocol` applies to TIMIT.
 
     With `strangers`, the test speakers need not be among those of training.
     """
-    if protocol not in timit.PROTOCOLS:
-        raise InputError(f"Unknown protocol {protocol!r}. Choose {' or '.join(timit.PROTOCOLS)}.")
     tree, layout, findings = _survey(folder, allow_pipes)
-    split = _in_label_folders(layout, "person", findings)
-    if layout.kind == "timit":
-        clips, split = all_clips(split), timit.speaker_split(split, protocol, findings)
-        if not split.train or not split.test:
+    if speaker_pattern is not None:
+        sides = _named_by_pattern(layout, speaker_pattern, tree, findings)
+        sides = _map(sides, lambda clip: replace(clip, label=clip.speaker))
+    else:
+        sides = _in_label_folders(layout, "person", findings)
+        if layout.kind == "folders":
+            speaker_names.check_folders_are_speakers(all_clips(sides), tree.root, findings)
+    split = _speaker_protocol(layout.kind, sides, protocol, findings)
+    if split is None and sides.test and layout.kind != "timit":
+        split = sides
+    elif split is None:
+        if layout.kind == "timit":
             findings.notes.append("The protocol's sentences are missing, so files are held out.")
-            split = hold_out(clips)
-    elif layout.kind == "hillenbrand":
-        split = hillenbrand.speaker_split(split.train)
-    elif layout.kind == "fsdd":
-        split = partition(split.train, lambda id: int(id.split("_")[2]) < FSDD_TEST_TAKES)
-        if not split.train or not split.test:  # a subset, or other audio that is named alike
-            split = hold_out(all_clips(split))
-    elif not split.test:
-        split = replace(split_lone_clips(hold_out(split.train), findings), valid=split.valid)
+        held = split_lone_clips(hold_out(sides.train + sides.test), findings)
+        split = replace(held, valid=sides.valid)
+    for name, clip in {clip.label: clip for clip in split.train if clip.label}.items():
+        try:
+            speaker_name(name)
+        except InputError as error:
+            findings.problem("speakers", f"{clip.source}: {error}")
     return _checked(tree, layout, [split], findings, strangers=strangers)
 
 
-def word_corpus(folder: PathLike, allow_pipes: bool = False) -> Corpus:
+def word_corpus(
+    folder: PathLike, allow_pipes: bool = False, speaker_pattern: str | None = None
+) -> Corpus:
     """Isolated words: in the corpus's own division, or in folds that hold speakers out."""
     tree, layout, findings = _survey(folder, allow_pipes, "text")
     if layout.kind in ("timit", "hillenbrand"):
@@ -124,12 +150,16 @@ def word_corpus(folder: PathLike, allow_pipes: bool = False) -> Corpus:
             f"{folder}: is {layout.kind}, which has no word task. Give FSDD, a folder for each "
             "word, or Kaldi data directories with a text table."
         )
+    if layout.folds and speaker_pattern is None:
+        return _checked(tree, layout, layout.folds, findings)
     sides = _in_label_folders(layout, "word", findings)
     if layout.kind == "fsdd":
         digits = [replace(clip, label=clip.id[0]) for clip in sides.train]
         sides = Split(digits, [])
     elif layout.kind == "folders":
         sides = _map(sides, lambda clip: replace(clip, speaker=_word_speaker(clip)))
+    if speaker_pattern is not None:
+        sides = _named_by_pattern(replace(layout, sides=sides), speaker_pattern, tree, findings)
     speakers = defaultdict(set)
     for clip in all_clips(sides):
         speakers[clip.label].add(clip.speaker)
@@ -158,6 +188,44 @@ def recordings(folder: PathLike, allow_pipes: bool = False) -> Corpus:
     return _checked(tree, layout, [split], findings, labelled=False)
 
 
+def atom_corpus(folder: PathLike, protocol: str = "reynolds", allow_pipes: bool = False) -> Corpus:
+    """`recordings`, with the fixed test part of a known corpus's speaker protocol in `test` too."""
+    tree, layout, findings = _survey(folder, allow_pipes)
+    sides = layout.sides
+    fixed = _speaker_protocol(layout.kind, sides, protocol, Findings(str(folder)))
+    tested = set(sides.test + sides.valid + (fixed.test if fixed else []))
+    split = partition(all_clips(sides), {clip.id for clip in tested}.__contains__)
+    findings.left_out("the corpus's held-out recordings", sorted(clip.id for clip in tested))
+    return _checked(tree, layout, [split], findings, labelled=False)
+
+
+def _speaker_protocol(kind: str, sides: Split, protocol: str, findings: Findings) -> Split | None:
+    """A known corpus's fixed division for speakers. None for others, and for a mere subset."""
+    if protocol not in timit.PROTOCOLS:
+        raise InputError(f"Unknown protocol {protocol!r}. Choose {' or '.join(timit.PROTOCOLS)}.")
+    if kind == "timit":
+        split = timit.speaker_split(sides, protocol, findings)
+    elif kind == "hillenbrand":
+        split = hillenbrand.speaker_split(sides.train)
+    elif kind == "fsdd":
+        split = partition(sides.train, lambda id: int(id.split("_")[2]) < FSDD_TEST_TAKES)
+    else:
+        return None
+    return split if split.train and split.test else None
+
+
+def _named_by_pattern(layout: Layout, pattern: str, tree: Tree, findings: Findings) -> Split:
+    if layout.kind == "kaldi":
+        raise InputError(
+            f"{findings.folder}: is a Kaldi corpus, whose utt2spk names the speakers. "
+            "Edit that, and leave out speaker_pattern."
+        )
+    sides = vars(layout.sides).values()
+    split = Split(*(speaker_names.by_pattern(own, pattern, tree.root, findings) for own in sides))
+    findings.raise_problems()
+    return split
+
+
 def _survey(
     folder: PathLike, allow_pipes: bool, label_table: str = "utt2spk"
 ) -> tuple[Tree, Layout, Findings]:
@@ -176,14 +244,14 @@ def _checked(
     labelled: bool = True,
     strangers: bool = False,
 ) -> Corpus:
-    """Check the splits, which all divide the same clips, and sort them."""
-    clips = checks.check_clips(all_clips(splits[0]) if splits else [], findings, tokens)
+    """Check the splits, and sort them."""
+    clips = checks.check_clips(corpus_clips(splits), findings, tokens)
     if not clips:
         findings.raise_problems()
         raise InputError(f"{findings.folder}: has nothing to use. {' '.join(findings.notes)}")
     if labelled:
         checks.check_labels(splits, findings, strangers)
-    checks.check_leaks(splits, findings)
+    check_leaks(splits, findings, tokens)
     if len({clip.kind == "features" for clip in clips}) > 1:
         findings.problem("tables", f"{tree.root}: mixes audio and features. Give all a wav.scp.")
     findings.raise_problems()
@@ -193,9 +261,10 @@ def _checked(
     name = tree.root.name if known is None else known
     return Corpus(
         name="timit_sample" if known == "timit" and not layout.sides.test else name,
+        folder=os.path.realpath(tree.root),
         splits=[_map(split, lambda clip: by_id[clip.id]) for split in splits],
-        sample_rate=min(info.rate for info in headers.values()),
-        seconds={source: info.seconds for source, info in headers.items()},
+        headers=headers,
+        frame_seconds=findings.frame_seconds or DEFAULT_FRAME_SECONDS,
         synthetic=known == "synthetic",
         credit=CREDITS.get(known or "", ""),
         notes=findings.notes,
@@ -224,6 +293,7 @@ def _in_label_folders(layout: Layout, label: str, findings: Findings) -> Split:
 
 def _word_speaker(clip: Clip) -> str:
     """The speaker in `word/speaker/take` or `word/speaker_take`; "" if there is none."""
-    below = clip.id.partition(f"{clip.label}/")[2]
+    parts = clip.id.split("/")
+    below = "/".join(parts[1 + list(map(tidy_name, parts)).index(tidy_name(clip.label)) :])
     match = re.match(r"([^/]+)/", below) or re.match(r"([^_]+)_", below)
-    return match[1] if match else ""
+    return tidy_name(match[1]) if match else ""

@@ -9,24 +9,26 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import numpy as np
 import requests
-import soundfile
 from filelock import FileLock
+from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from smp_speechbrain.dataio.atomic import write_text
 from smp_speechbrain.dataio.files import PathLike
-from smp_speechbrain.dataio.speechocean import build_speechocean125
+from smp_speechbrain.dataio.speechocean import build_speechocean125, read_raw
 from smp_speechbrain.errors import InputError
 
 MAX_ARCHIVE_BYTES = 4 * 10**9  # for a download, and again for all that is unpacked from it
 MAX_MEMBER_BYTES = 300 * 10**6
 _MAX_NESTING = 2  # Hillenbrand's recordings are zips in a zip in the repository's zip
 _COMPLETE = ".complete"
+ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError)
+RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=(408, 429, 500, 502, 503, 504))
 
 
 class Source(NamedTuple):
@@ -49,7 +51,7 @@ SOURCES = {
         "6956d621e2091e36290f9a0a18c29a60874f45cd271581d3b4ef8de84e3503c6",
     ),
     "hillenbrand": Source(
-        "https://github.com/santiagobarreda/hillenbrand_et_al_1995/archive/HEAD.zip",
+        "https://github.com/santiagobarreda/hillenbrand_et_al_1995/archive/6dd44de.zip",
         {r"([mwbg]\d\d[a-z]{2}\.wav)": r"wav/\1", r"((?:time|big|id|vow)data\.dat)": r"\1"},
         "ef8b41dbd5706279393b470866c55191baf220be68fb5caeed9da8d5ce55e9dd",
     ),
@@ -75,29 +77,40 @@ def download_corpus(name: str, folder: PathLike) -> Path:
     if (target / _COMPLETE).exists():
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    archive, staging = Path(folder, f"{name}.archive"), Path(folder, f"{name}.unverified")
+    supplied = Path(folder, f"{name}.archive")  # the user's own copy, which is never deleted
+    fetched, staging = Path(folder, f"{name}.partial"), Path(folder, f".{name}.unpacking")
     with FileLock(Path(folder, f".{name}.lock")):
         if (target / _COMPLETE).exists():  # another process held the lock
             return target
         if target.exists():
             raise InputError(f"{target}: exists, but is not a finished download. Move it away.")
-        if not archive.exists():
-            _fetch(source.url, archive)
+        archive = supplied if supplied.exists() else _fetch(source.url, fetched, supplied)
+        origin, remedy = (
+            (supplied, "Move it away, and run again to fetch it")
+            if archive == supplied
+            else (source.url, "Run again to fetch it afresh")
+        )
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
-        _unpack(archive, source.members, staging)
+        try:
+            _unpack(archive, source.members, staging)
+        except ARCHIVE_ERRORS as error:
+            fetched.unlink(missing_ok=True)
+            raise InputError(
+                f"{origin}: is not the expected archive ({error}). {remedy}."
+            ) from None
         if name == "speechocean125":
             build_speechocean125(staging, staging / "official.scp")
-        if content_digest(staging) != source.digest:
-            archive.unlink()
+        is_expected = content_digest(staging) == source.digest
+        if is_expected:
+            write_text(staging / _COMPLETE, source.digest)
+        kept = staging.rename(target if is_expected else _unused_name(target, ".unverified"))
+        fetched.unlink(missing_ok=True)
+        if not is_expected:
             raise InputError(
-                f"{source.url}: its content is not the expected {name}, so results may differ "
-                f"from the documented ones. Run again to fetch it afresh, or check and use "
-                f"{staging}."
+                f"{origin}: its content is not the expected {name}, so results may differ from "
+                f"the documented ones. {remedy}, or check and use {kept}."
             )
-        write_text(staging / _COMPLETE, source.digest)
-        staging.rename(target)
-        archive.unlink()
     return target
 
 
@@ -109,9 +122,9 @@ def content_digest(folder: Path) -> str:
         if path.suffix in (".wav", ".flac"):
             name = name.removesuffix(path.suffix)
             try:
-                samples, rate = soundfile.read(io.BytesIO(data), dtype="int16")
-                data = f"{rate} ".encode() + np.asarray(samples, "<i2").tobytes()
-            except soundfile.LibsndfileError:
+                rate, samples = read_raw(path)
+                data = f"{rate} ".encode() + (samples * 2**15).astype("<i2").tobytes()
+            except InputError:
                 data = b"unreadable"
         else:
             data = b" ".join(data.split())
@@ -119,22 +132,30 @@ def content_digest(folder: Path) -> str:
     return hashlib.sha256("".join(sorted(contents)).encode()).hexdigest()
 
 
-def _fetch(url: str, archive: Path) -> None:
-    """Download to `archive`, continuing from an earlier attempt if the server can."""
-    partial = archive.with_suffix(".partial")
+def _unused_name(target: Path, suffix: str) -> Path:
+    """An earlier folder of that name may be in use by now."""
+    names = (target.with_suffix(f"{suffix}{number if number > 1 else ''}") for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _fetch(url: str, partial: Path, supplied: Path) -> Path:
+    """Download to `partial`, continuing from an earlier attempt if the server can."""
     have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=60) as response:
-            if not (have and response.status_code == 416):  # 416: nothing is left to send
-                response.raise_for_status()
-                _save(response, partial, have if response.status_code == 206 else 0)
+        with requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+            with session.get(url, headers=headers, stream=True, timeout=60) as response:
+                if not (have and response.status_code == 416):  # 416: nothing is left to send
+                    response.raise_for_status()
+                    _save(response, partial, have if response.status_code == 206 else 0)
     except requests.RequestException as error:
         raise InputError(
             f"{url}: the download failed ({error}). Run again to resume, or fetch it yourself "
-            f"and save it as {archive}."
+            f"and save it as {supplied}."
         ) from None
-    partial.replace(archive)
+    return partial
 
 
 def _save(response: requests.Response, partial: Path, have: int) -> None:
@@ -151,22 +172,15 @@ def _save(response: requests.Response, partial: Path, have: int) -> None:
 
 def _unpack(archive: Path, members: dict[str, str], folder: Path) -> None:
     written = 0
-    try:
-        with archive.open("rb") as file:
-            for name, stream in _members(file, _MAX_NESTING):
-                for pattern, template in members.items():
-                    if match := re.search(rf"(?:^|/){pattern}\Z", name.lower()):
-                        path = folder / match.expand(template)
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        written += path.write_bytes(_read(stream))
-                if written > MAX_ARCHIVE_BYTES:
-                    raise EOFError("it unpacks to far more than the corpus")
-    except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        archive.unlink()
-        raise InputError(
-            f"{archive}: was not the expected archive ({error}), and has been removed. "
-            "Run again to fetch it afresh."
-        ) from None
+    with archive.open("rb") as file:
+        for name, stream in _members(file, _MAX_NESTING):
+            for pattern, template in members.items():
+                if match := re.search(rf"(?:^|/){pattern}\Z", name.lower()):
+                    path = folder / match.expand(template)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    written += path.write_bytes(_read(stream))
+            if written > MAX_ARCHIVE_BYTES:
+                raise EOFError("it unpacks to far more than the corpus")
 
 
 def _members(file: IO[bytes], nesting: int) -> Iterator[tuple[str, IO[bytes]]]:

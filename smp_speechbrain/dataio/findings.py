@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from smp_speechbrain.dataio.audio import AudioInfo
+from smp_speechbrain.dataio.pipes import CommandOutput
 from smp_speechbrain.errors import InputError
 
 MAX_LISTED = 25  # for each topic; the rest are counted
@@ -12,12 +13,22 @@ MAX_LISTED = 25  # for each topic; the rest are counted
 
 @dataclass
 class Findings:
-    """Problems by topic, notes for the user, and the headers read so far (None if unreadable)."""
+    """Problems by topic, notes for the user, and what has been read so far.
+
+    That is each source's header (None if it is unreadable), each wav.scp command's output, and
+    the frame shift of precomputed features.
+    """
 
     folder: str
     problems: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     headers: dict[str, AudioInfo | None] = field(default_factory=dict)
+    commands: dict[str, CommandOutput] = field(default_factory=dict)
+    frame_seconds: float | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.problems.values()))
 
     def problem(self, topic: str, message: str) -> None:
         self.problems.setdefault(topic, []).append(message)
@@ -41,14 +52,13 @@ class Findings:
 
     def summary(self) -> str:
         """The problems, one a line."""
-        count = sum(map(len, self.problems.values()))
         lines = []
         for topic, messages in self.problems.items():
             lines += messages[:MAX_LISTED]
             if len(messages) > MAX_LISTED:
                 lines.append(f"... and {len(messages) - MAX_LISTED:,} more with {topic}.")
-        if count > 1:
-            lines.insert(0, f"{self.folder} has {count:,} problems:")
+        if self.count > 1:
+            lines.insert(0, f"{self.folder} has {self.count:,} problems:")
         return "\n  ".join(lines)
 
 

@@ -1,23 +1,23 @@
-"""Kaldi data directories, feature archives and trial lists."""
+"""Reading Kaldi data directories, feature archives and trial lists."""
 
 import math
 import os
 import re
-import struct
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import kaldi_native_io
 import numpy as np
-from filelock import FileLock
 
-from smp_speechbrain.dataio.atomic import replacing, write_text
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.files import PathLike, bad_line, read_lines
 from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.dataio.names import tidy_name
+from smp_speechbrain.dataio.pipes import CommandOutput, decoded_file
 from smp_speechbrain.errors import InputError
+
+DEFAULT_FRAME_SECONDS = 0.01  # Kaldi's, where there is no frame_shift file
 
 # A feats.scp entry: a file or command, then perhaps a byte offset, then perhaps a range.
 _LOCATION = re.compile(r"(.*?)((?::\d+)?(?:\[[^\[\]]*\])?)", re.DOTALL)
@@ -37,10 +37,12 @@ def is_data_dir(folder: PathLike) -> bool:
     return any(os.path.isfile(os.path.join(folder, name)) for name in ("wav.scp", "feats.scp"))
 
 
-def read_data_dir(folder: PathLike, allow_pipes: bool = False) -> list[Clip]:
-    """A data directory's utterances, sorted and labelled by speaker ("" without utt2spk)."""
+def read_data_dir(
+    folder: PathLike, allow_pipes: bool = False, label_table: str = "utt2spk"
+) -> list[Clip]:
+    """A data directory's utterances, sorted and labelled from a table ("" without it)."""
     findings = Findings(str(folder))
-    clips = collect_data_dir(Path(os.path.abspath(folder)), allow_pipes, findings)
+    clips = collect_data_dir(Path(os.path.abspath(folder)), allow_pipes, findings, label_table)
     findings.raise_problems()
     return clips
 
@@ -48,14 +50,14 @@ def read_data_dir(folder: PathLike, allow_pipes: bool = False) -> list[Clip]:
 def collect_data_dir(
     folder: Path, allow_pipes: bool, findings: Findings, label_table: str = "utt2spk"
 ) -> list[Clip]:
-    """`read_data_dir`, but problems go to `findings`, and labels may come from `text`."""
+    """`read_data_dir`, but problems go to `findings`."""
     if not is_data_dir(folder):
         raise InputError(f"{folder}: has no wav.scp or feats.scp. Give a Kaldi data directory.")
     scp = folder / ("wav.scp" if (folder / "wav.scp").is_file() else "feats.scp")
     entries = _read_table(scp, findings)
     if not entries:
         findings.problem("tables", f"{scp}: lists nothing. Add a line for each recording.")
-    clips = {key: _locate(key, entry, scp) for key, entry in entries.items()}
+    clips = {key: _locate(key, entry, scp, findings) for key, entry in entries.items()}
     commands = [key for key, clip in clips.items() if _is_command(clip)]
     if commands and not allow_pipes:
         findings.problem(
@@ -64,7 +66,10 @@ def collect_data_dir(
             "If you trust them, run again with --allow_pipes true",
         )
         findings.headers.update({clips[key].source: None for key in commands})  # never run
-    if scp.name == "wav.scp" and (folder / "segments").exists():
+    if scp.name == "feats.scp":
+        with findings.collect("tables"):
+            _read_frame_shift(folder / "frame_shift", findings)
+    elif (folder / "segments").exists():
         clips = _cut(clips, folder / "segments", findings)
     speakers = _read_labels(folder / "utt2spk", clips, findings)
     labels = speakers
@@ -74,44 +79,6 @@ def collect_data_dir(
         replace(clips[key], speaker=speakers.get(key, ""), label=labels.get(key, ""))
         for key in sorted(clips)
     ]
-
-
-def write_data_dir(folder: PathLike, clips: Iterable[Clip]) -> None:
-    """Write sorted tables. White space in ids and speakers becomes `_`, as Kaldi needs.
-
-    `segments` is written if a clip is part of a recording, and `text` if labels are not speakers.
-    """
-    keyed: dict[str, Clip] = {}
-    for clip in clips:
-        keyed[_new_key(clip.id, keyed)] = clip
-    features = {clip.kind == "features" for clip in keyed.values()}
-    if len(features) != 1:
-        raise InputError(f"{folder}: a data directory needs clips, all audio or all features.")
-    tables: dict[str, dict[str, str]] = {"wav.scp": {}, "segments": {}, "text": {}}
-    scp = tables.setdefault("feats.scp" if True in features else "wav.scp", {})
-    segmented = any(clip.start or clip.end is not None for clip in keyed.values())
-    transcribed = any(clip.label != clip.speaker for clip in keyed.values())
-    recording_keys: dict[str, str] = {}
-    speakers: dict[str, str] = {}  # key -> name, so that two names never merge
-    utterances: dict[str, list[str]] = {}
-    for key, clip in sorted(keyed.items()):
-        recording = recording_keys.setdefault(clip.source, key) if segmented else key
-        scp[recording] = _scp_entry(clip)
-        if segmented:
-            tables["segments"][key] = f"{recording} {clip.start} {clip.end or -1}"
-        if transcribed:
-            tables["text"][key] = " ".join(clip.label.split())
-        name = clip.speaker or key  # Kaldi's convention for an unknown speaker
-        if speakers.get(_key(name)) != name:
-            speakers[_new_key(name, speakers)] = name
-        utterances.setdefault(_key(name), []).append(key)
-    tables["utt2spk"] = {key: speaker for speaker, keys in utterances.items() for key in keys}
-    tables["spk2utt"] = {speaker: " ".join(keys) for speaker, keys in utterances.items()}
-    for name, table in tables.items():
-        if table:
-            _write_table(Path(folder, name), table)
-        else:
-            Path(folder, name).unlink(missing_ok=True)
 
 
 def read_features(clip: Clip) -> np.ndarray:
@@ -129,28 +96,6 @@ def read_features(clip: Clip) -> np.ndarray:
             "Compute them again, or leave the utterance out."
         )
     return features
-
-
-def write_features(folder: PathLike, items: Iterable[tuple[str, np.ndarray]]) -> None:
-    """Write feats.ark and feats.scp. A failure leaves no index that points at the wrong data."""
-    ark = Path(os.path.abspath(folder), "feats.ark")
-    scp = ark.with_suffix(".scp")
-    _check_one_line(str(ark))
-    ark.parent.mkdir(parents=True, exist_ok=True)
-    locations: dict[str, str] = {}
-    with FileLock(ark.with_name(".feats.lock")):
-        # Written here because Kaldi's writers parse `|`, `,` and `:` in a path.
-        with replacing(ark) as scratch, scratch.open("wb") as file:
-            for name, matrix in items:
-                key = _new_key(name, locations)
-                file.write(f"{key} ".encode())
-                locations[key] = f"{ark}:{file.tell()}"
-                rows, columns = matrix.shape
-                file.write(struct.pack("<5sbibi", b"\0BFM ", 4, rows, 4, columns))
-                file.write(np.asarray(matrix, dtype="<f4").tobytes())
-            file.flush()
-            scp.unlink(missing_ok=True)
-        _write_table(scp, locations)
 
 
 def read_trials(path: PathLike) -> list[Trial]:
@@ -199,16 +144,44 @@ def _read_labels(path: Path, clips: dict[str, Clip], findings: Findings) -> dict
         findings.problem("tables", f"{path}: has no line for {key}. Add one.")
     for key in sorted(table.keys() - clips.keys()):
         findings.problem("tables", f"{path}: {key} has no audio or features. Remove its line.")
-    return {key: " ".join(value.split()) for key, value in table.items()}
+    return {key: tidy_name(value) for key, value in table.items()}
 
 
-def _locate(key: str, entry: str, scp: Path) -> Clip:
+def _read_frame_shift(path: Path, findings: Findings) -> None:
+    """Note the seconds between frames, which every directory of a corpus must share."""
+    seconds = DEFAULT_FRAME_SECONDS
+    if path.exists():
+        text = " ".join(line for _, line in read_lines(path))
+        try:
+            seconds = float(text)
+            if not 0.001 <= seconds <= 0.5:
+                raise ValueError
+        except ValueError:
+            raise bad_line(path, 1, text, "seconds from 0.001 to 0.5, such as 0.01") from None
+    if findings.frame_seconds not in (None, seconds):
+        raise InputError(
+            f"{path.parent}: has a frame shift of {seconds:g} s, and another directory has "
+            f"{findings.frame_seconds:g} s. Compute the features alike, and give each directory "
+            "a frame_shift file."
+        )
+    findings.frame_seconds = seconds
+
+
+def _locate(key: str, entry: str, scp: Path, findings: Findings) -> Clip:
     if scp.name == "feats.scp":
         path, position = _split_location(entry)
         source = entry if path.endswith("|") else _resolve(path, scp.parent) + position
         return Clip(key, source, "", "", kind="features")
     if entry.endswith("|"):
-        return Clip(key, entry[:-1].strip(), "", "", kind="command")
+        command = entry[:-1].strip()
+        if decoded := decoded_file(command):
+            return Clip(key, _resolve(decoded[0], scp.parent), "", "", channel=decoded[1])
+        output = findings.commands.setdefault(command, CommandOutput(command))
+        return Clip(key, command, "", "", kind="command", output=output)
+    if in_archive := re.fullmatch(r"(.+)(:[0-9]{1,18})", entry):
+        return Clip(
+            key, _resolve(in_archive[1], scp.parent) + in_archive[2], "", "", kind="archive"
+        )
     return Clip(key, _resolve(entry, scp.parent), "", "")
 
 
@@ -236,46 +209,32 @@ def _cut(recordings: dict[str, Clip], path: Path, findings: Findings) -> dict[st
     clips, unused = {}, set(recordings)
     for key, value in _read_table(path, findings).items():
         try:
-            recording, *times = value.split()
-            start, end = map(float, times)
+            recording, first, last, *more = value.split()
+            start, end, whole = float(first), float(last), recordings[recording]
             if not (0 <= start < math.inf and (start < end < math.inf or end == -1)):
                 raise ValueError
+            channel = _channel(whole, *more)
             clips[key] = replace(
-                recordings[recording], id=key, start=start, end=None if end == -1 else end
+                whole, id=key, start=start, end=None if end == -1 else end, channel=channel
             )
             unused.discard(recording)
         except (ValueError, KeyError):
             findings.problem(
                 "tables",
                 f"{path}: cannot use {key} {value[:80]!r}. Write it as 'ID RECORDING START END', "
-                "with a recording of wav.scp and increasing times in seconds (END may be -1).",
+                "with a recording of wav.scp and increasing times in seconds (END may be -1). "
+                "A channel may follow, counted from 0.",
             )
     findings.left_out(f"recordings with no line in {path}", sorted(unused))
     return clips
 
 
-def _scp_entry(clip: Clip) -> str:
-    _check_one_line(clip.source)
-    if clip.kind == "audio" and re.search(r"(\||\s|:\d+)$", clip.source):
-        raise InputError(f"{clip.source}: Kaldi would not take this for a file. Rename it.")
-    return f"{clip.source} |" if clip.kind == "command" else clip.source
-
-
-def _check_one_line(path: str) -> None:
-    if re.search(r"[\n\r\ud800-\udfff]", path):
-        raise InputError(f"{path!r}: a table cannot hold line breaks or non-UTF-8. Rename it.")
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s\x00-\x1f\x7f\ud800-\udfff]", "_", name)
-
-
-def _new_key(name: str, taken: dict) -> str:
-    key = _key(name)
-    if not key or key in taken:
-        raise InputError(f"{name!r}: gives the empty or duplicate Kaldi id {key!r}. Rename it.")
-    return key
-
-
-def _write_table(path: Path, table: dict[str, str]) -> None:
-    write_text(path, "".join(f"{key} {table[key]}\n" for key in sorted(table)))
+def _channel(recording: Clip, *fields: str) -> int | None:
+    """The channel of a segment, from what follows its times."""
+    if not fields or fields == ("-1",):
+        return recording.channel
+    [channel] = map(int, fields)
+    if channel < 0 or (channel and recording.channel is not None):
+        raise ValueError
+    # A recording that is one channel of a file has only a channel 0.
+    return channel if recording.channel is None else recording.channel

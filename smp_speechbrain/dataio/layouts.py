@@ -4,18 +4,20 @@ import json
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from smp_speechbrain.dataio import hillenbrand, timit
 from smp_speechbrain.dataio.clips import Clip, Split
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.kaldi import collect_data_dir, is_data_dir
-from smp_speechbrain.dataio.tree import Entry, Tree, below_common_folder
+from smp_speechbrain.dataio.names import tidy_name
+from smp_speechbrain.dataio.tree import Entry, Tree, below_common_folder, folders_without_audio
 from smp_speechbrain.errors import InputError
 
 SYNTHETIC_MARKER = "smp_synthetic.json"
 SIDES = ("train", "test", "valid")
+SIDE_NAMES = {"dev": "valid", "valid": "valid", "train": "train", "test": "test"}
 CREDITS = {
     "timit": "TIMIT: Garofolo et al. 1993, © Linguistic Data Consortium.",
     "hillenbrand": "Hillenbrand, Getty, Clark and Wheeler 1995.",
@@ -24,6 +26,7 @@ CREDITS = {
     "synthetic": "Synthetic speech from a source-filter model.",
 }
 
+_FOLD_NAME = re.compile(r"fold\d+")
 _FSDD_NAME = re.compile(r"\d_([^\W\d_]+)_\d{1,6}")
 _FSDD_SPEAKERS = {"george", "jackson", "lucas", "nicolas", "theo", "yweweler"}
 _SPEECHOCEAN_PATH = re.compile(r"[/\\](?:s|SPEAKER)\d{4}[/\\]\d{9}\.\w+$")
@@ -33,24 +36,28 @@ _SPEECHOCEAN_PATH = re.compile(r"[/\\](?:s|SPEAKER)\d{4}[/\\]\d{9}\.\w+$")
 class Layout:
     """`kind` is timit, hillenbrand, fsdd, kaldi or folders.
 
-    `sides` is the corpus's own division. If it has none, everything is in `sides.train`.
+    `sides` is the corpus's own division. If it has none, everything is in `sides.train`. Data
+    directories in fold0/, fold1/ and so on give `folds`, of which `sides` is the first.
     """
 
     kind: str
     sides: Split
+    folds: list[Split] = field(default_factory=list)
 
 
 def kaldi_layout(
     tree: Tree, allow_pipes: bool, findings: Findings, label_table: str = "utt2spk"
 ) -> Layout | None:
-    """One data directory, or train/ and test/ (and valid/) side by side at any depth."""
+    """One data directory, or train/ and test/ (and valid/ or dev/) side by side at any depth."""
     found = sorted({path.parent for path in tree.find("wav.scp") + tree.find("feats.scp")})
-    trains = [folder for folder in found if folder.name.lower() == "train"]
+    parents = [folder.parent for folder in found if folder.name.lower() == "train"]
     if is_data_dir(tree.root):
-        used = {"train": tree.root}
-    elif trains:
-        parent = min(trains, key=lambda folder: len(folder.parts)).parent
-        used = {f.name.lower(): f for f in found if f.parent == parent and f.name.lower() in SIDES}
+        divisions = [{"train": tree.root}]
+    elif parents:
+        parent = min(parents, key=lambda folder: len(folder.parts))
+        folds = [p for p in parents if p.parent == parent.parent and _FOLD_NAME.fullmatch(p.name)]
+        folds.sort(key=lambda folder: (len(folder.name), folder.name))
+        divisions = [_sides_in(own, found) for own in (folds if parent in folds else [parent])]
     elif found:
         raise InputError(
             f"{tree.root}: has Kaldi data directories, such as {found[0]}, but none named train. "
@@ -58,9 +65,20 @@ def kaldi_layout(
         )
     else:
         return None
-    findings.left_out("other data directories", [str(f) for f in found if f not in used.values()])
-    sides = {s: collect_data_dir(f, allow_pipes, findings, label_table) for s, f in used.items()}
-    return Layout("kaldi", Split(*(sides.get(side, []) for side in SIDES)))
+    used = {folder for division in divisions for folder in division.values()}
+    findings.left_out("other data directories", [str(f) for f in found if f not in used])
+
+    def read(folder: Path | None) -> list[Clip]:
+        return collect_data_dir(folder, allow_pipes, findings, label_table) if folder else []
+
+    splits = [Split(*(read(division.get(side)) for side in SIDES)) for division in divisions]
+    return Layout("kaldi", splits[0], splits if len(splits) > 1 else [])
+
+
+def _sides_in(parent: Path, data_dirs: list[Path]) -> dict[str, Path]:
+    """The data directory of each side. Where valid/ and dev/ both exist, valid/ is used."""
+    inside = {folder.name.lower(): folder for folder in data_dirs if folder.parent == parent}
+    return {side: inside[name] for name, side in SIDE_NAMES.items() if name in inside}
 
 
 def audio_layout(tree: Tree, findings: Findings) -> Layout:
@@ -83,13 +101,19 @@ def audio_layout(tree: Tree, findings: Findings) -> Layout:
             findings.left_out(f"recordings that are not named as in {kind}", strays)
             return Layout(kind, _by_side([item for item in found if item]))
     entries = below_common_folder(tree.audio)
-    if not {"train", "test"} <= {entry.folders[0].lower() for entry in entries if entry.folders}:
+    sided = [(e, SIDE_NAMES.get(e.folders[0].lower(), "") if e.folders else "") for e in entries]
+    sides = {side for _, side in sided}
+    is_divided = "train" in sides and bool(sides & {"test", "valid"})
+    if not {"textgrid", "phn"} & tree.others.keys():  # those may have folders of their own
+        silent = folders_without_audio(tree, depth=1 + is_divided)
+        findings.left_out("folders with no recording in a known format", silent)
+    if not is_divided:
         return Layout("folders", Split([_in_folder(entry, 0) for entry in entries], []))
-    sided = [(e, e.folders[0].lower() if e.folders else "") for e in entries]
     findings.left_out(
-        "recordings outside train, test and valid", [e.name for e, s in sided if s not in SIDES]
+        "recordings outside train, test and valid", [e.name for e, side in sided if not side]
     )
-    return Layout("folders", _by_side([(_in_folder(e, 1), s) for e, s in sided if s in SIDES]))
+    clips = ([_in_folder(entry, 1) for entry, own in sided if own == side] for side in SIDES)
+    return Layout("folders", Split(*clips))
 
 
 def recognise(tree: Tree, kind: str, clips: list[Clip]) -> str | None:
@@ -125,7 +149,8 @@ def _identify_fsdd(entry: Entry) -> tuple[Clip, str] | None:
 
 
 def _in_folder(entry: Entry, depth: int) -> Clip:
-    label = entry.folders[depth] if len(entry.folders) > depth else ""
+    folder = entry.folders[depth] if len(entry.folders) > depth else ""
+    label = tidy_name(folder) or folder  # a blank name is reported later
     return Clip(entry.name, entry.path, label, label)
 
 

@@ -14,20 +14,34 @@ from smp_speechbrain.errors import InputError
 FORMAT_VERSION = 2
 
 
-def write_tensors(path: str | Path, content: dict[str, Any]) -> None:
-    """Save tensors and plain values."""
+def serialised(content: dict[str, Any]) -> memoryview:
+    """Tensors and plain values as a file's bytes. Writing those makes a full disk an OSError."""
     buffer = io.BytesIO()
-    torch.save(content, buffer)  # through memory, so that a full disk is an OSError
+    torch.save(content, buffer)
+    return buffer.getbuffer()
+
+
+def write_tensors(path: str | Path, content: dict[str, Any]) -> None:
+    """Save one of our own working files."""
     with replacing(path) as scratch:
-        scratch.write_bytes(buffer.getbuffer())
+        scratch.write_bytes(serialised(content))
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:
-    """Load what `write_tensors` saved, onto the CPU."""
+    """Load what was `serialised`, onto the CPU."""
+    return parse_tensors(read_bytes(path), path)
+
+
+def read_bytes(path: str | Path) -> bytes:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file. Check the path.")
+    return Path(path).read_bytes()
+
+
+def parse_tensors(data: bytes, path: str | Path) -> dict[str, Any]:
+    """`read_tensors` for the bytes of the file at `path`."""
     try:
-        with open(path, "rb") as file:
+        with io.BytesIO(data) as file:
             with zipfile.ZipFile(file) as archive:
                 intact = archive.testzip() is None  # torch does not verify the checksums
             file.seek(0)

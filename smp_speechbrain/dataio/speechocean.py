@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from smp_speechbrain.dataio.atomic import write_text
-from smp_speechbrain.dataio.audio import audio_info
+from smp_speechbrain.dataio.audio import audio_info, sample_blocks
+from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.files import read_lines
 
 N_SENTENCES = 6  # each speaker's first six train, and the last six test
@@ -47,8 +47,14 @@ def build_speechocean125(folder: Path, official_scp: Path) -> None:
 
 def whole_seconds(path: Path) -> range:
     """The first frame of each whole second between the first and last loud 10 ms frame."""
-    hop = audio_info(path).rate // FRAMES_A_SECOND
-    samples, _ = soundfile.read(path)  # the protocol measures power with the mean left in
+    rate, samples = read_raw(path)  # the protocol measures power with the mean left in
+    hop = rate // FRAMES_A_SECOND
     power = np.mean(samples[: len(samples) // hop * hop].reshape(-1, hop) ** 2, axis=1)
     loud = np.flatnonzero(power >= power.max() * 10 ** (-SPEECH_RANGE_DB / 10))
     return range(loud[0], loud[-1] + 2 - FRAMES_A_SECOND, FRAMES_A_SECOND)
+
+
+def read_raw(path: Path) -> tuple[int, np.ndarray]:
+    """A file's rate and its samples [time, channels], just as they are stored."""
+    blocks = sample_blocks(Clip("", str(path), "", ""))
+    return audio_info(path).rate, np.concatenate(list(blocks), dtype=float)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from itertools import pairwise
 from pathlib import Path
@@ -17,11 +18,13 @@ from smp_speechbrain.dataio.atomic import write_text
 from smp_speechbrain.dataio.audio import MAX_SAMPLE_RATE
 from smp_speechbrain.dataio.files import PathLike, read_lines
 from smp_speechbrain.dataio.layouts import SYNTHETIC_MARKER, read_marker
+from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.dataio.tokens import token_id
 from smp_speechbrain.errors import InputError
 
 VERSION = 2  # raise it when the same arguments give other audio
 FORMANTS = "FORMANTS.TSV"  # written last, so it also marks a speaker as finished
+_OWN_FILE = re.compile(rf"\w+/DR\d/[FM][A-Z]{{3}}\d/(S[AIX]\d+\.(WAV|PHN|WRD|TXT)|{FORMANTS})")
 _LIMITS = {
     "n_speakers": (1, 10 * 26**3),
     "n_sentences": (1, 10_000),
@@ -38,10 +41,12 @@ def write_corpus(
     seed: int = 0,
     sample_rate: int = 16000,
     seconds: float = 3.0,
+    overwrite: bool = False,
 ) -> Path:
     """Write the corpus, or finish it, and return its folder. A quarter of the speakers are TEST.
 
-    An earlier synthetic corpus with other arguments is replaced. Any other content is refused.
+    An earlier synthetic corpus with other arguments is replaced, unless someone has changed or
+    added files in it; `overwrite` replaces it even so. A folder with other content is refused.
     """
     folder = Path(folder)
     values = (n_speakers, n_sentences, seed, sample_rate, seconds)
@@ -57,6 +62,8 @@ def write_corpus(
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         if {**read_marker(marker), "complete": False} != {**settings, "complete": False}:
+            if not overwrite:
+                _require_untouched(folder)
             write_text(marker, "{}")  # ours, but none of it is valid
             for side in filter(Path.exists, (folder / "TRAIN", folder / "TEST")):
                 shutil.rmtree(side)
@@ -78,6 +85,25 @@ def synthetic_formants(folder: PathLike) -> dict[str, tuple[np.ndarray, np.ndarr
     if not formants:
         raise InputError(f"{folder}: has no {FORMANTS}. Give a folder that write_corpus wrote.")
     return formants
+
+
+def _require_untouched(root: Path) -> None:
+    """Refuse files that we did not write, and those changed after their speaker was finished.
+
+    There are too many files for a receipt each, so this goes by names and times.
+    """
+    for path in sorted(
+        path for side in ("TRAIN", "TEST") for path in root.glob(f"{side}/**/[!.]*")
+    ):
+        if path.is_dir():
+            continue
+        last = path.with_name(FORMANTS)
+        finished = last if last.exists() and path != last else root / SYNTHETIC_MARKER
+        is_settled = last.exists() and (path != last or read_marker(finished).get("complete"))
+        if not _OWN_FILE.fullmatch(path.relative_to(root).as_posix()):
+            raise Outputs("synthesise").refusal(path, "was added to the synthetic corpus")
+        if is_settled and path.stat().st_mtime_ns > finished.stat().st_mtime_ns:
+            raise Outputs("synthesise").refusal(path, "has been changed since it was written")
 
 
 def _write_speaker(

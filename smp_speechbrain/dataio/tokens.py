@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import Findings, listing
+from smp_speechbrain.dataio.trigraphs import to_unicode
 
 TIMIT_VOWELS = ("iy", "ih", "eh", "ae", "aa", "ah", "ao", "uh", "uw")
 
@@ -23,9 +24,9 @@ def token_id(recording_id: str, start: float) -> str:
 
 
 def cut_tokens(recording: Clip, intervals: list[Interval]) -> list[Clip]:
-    source, speaker = recording.source, recording.speaker
+    source, speaker, channel = recording.source, recording.speaker, recording.channel
     return [
-        Clip(token_id(recording.id, start), source, speaker, label, start, end)
+        Clip(token_id(recording.id, start), source, speaker, label, start, end, channel=channel)
         for start, end, label in intervals
     ]
 
@@ -64,13 +65,18 @@ def default_labels(tokens: list[Clip], findings: Findings) -> Sequence[str]:
     plain = {_spellings(label)[-1].lower() for label in found}
     if len(plain & set(TIMIT_VOWELS)) > 1 and plain & {"d", "t", "n", "s", "m", "h#"}:
         return TIMIT_VOWELS
-    labels = sorted({_spellings(label)[-1] for label in found if label.lower() not in _PAUSES})
+    labels = sorted({_spellings(label)[-1] for label in found if not is_pause(label)})
     findings.notes.append(f"No labels were chosen, so all are used: {listing(labels)}.")
     return labels
 
 
+def is_pause(label: str) -> bool:
+    return label.lower() in _PAUSES
+
+
 def normalise(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
+    """The one spelling of a label: Praat's trigraphs as symbols, and accents composed."""
+    return unicodedata.normalize("NFC", to_unicode(label).strip())
 
 
 def _spellings(label: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,15 @@ from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.errors import InputError
 
-# The second line cannot be decoded. It is listed so that such files are reported, not ignored.
-AUDIO_SUFFIXES = frozenset(
-    {"wav", "flac", "sph", "nist", "ogg", "oga", "opus", "mp3", "aif", "aiff", "aifc", "au", "caf"}
-    | {"m4a", "aac", "wma", "amr", "webm", "wv1", "wv2"}
+# Of one recording under several suffixes, a lossless copy is read.
+LOSSLESS_SUFFIXES = frozenset(
+    {"wav", "wave", "rf64", "w64", "flac", "sph", "nist", "aif", "aiff", "aifc", "au", "caf"}
 )
+AUDIO_SUFFIXES = LOSSLESS_SUFFIXES | {
+    *("mp3", "mp2", "ogg", "oga", "opus", "m4a", "m4b", "aac", "wma", "amr", "mka", "weba"),
+    *("mp4", "m4v", "mov", "3gp", "webm", "mkv", "avi", "wmv"),  # videos
+    *("wv1", "wv2"),  # SPHERE, usually shorten-compressed
+}
 
 
 class Entry(NamedTuple):
@@ -43,20 +47,6 @@ class Tree:
         stem, _, suffix = filename.rpartition(".")
         return [Path(e.path) for e in self.others.get(suffix, []) if e.stem.lower() == stem]
 
-    def pairs(self, suffix: str, findings: Findings) -> list[tuple[Entry, str]]:
-        """Each recording with the path of the label file beside it."""
-        labels = {entry.name.lower(): entry for entry in self.others.get(suffix.lower(), [])}
-        found = [(entry, labels.get(entry.name.lower())) for entry in self.audio]
-        findings.left_out(
-            f"recordings with no .{suffix} file",
-            [entry.name for entry, label in found if not label],
-        )
-        lone = labels.keys() - {entry.name.lower() for entry in self.audio}
-        findings.left_out(
-            f".{suffix} files with no recording", sorted(labels[key].name for key in lone)
-        )
-        return [(entry, label.path) for entry, label in found if label]
-
 
 def scan(folder: PathLike, findings: Findings, recursive: bool = True) -> Tree:
     """List a folder in sorted order, following links and skipping hidden files."""
@@ -71,9 +61,9 @@ def scan(folder: PathLike, findings: Findings, recursive: bool = True) -> Tree:
             tree.others.setdefault(suffix.lower(), []).append(Entry(path, folders, stem))
             continue
         entry = Entry(path, folders, recording_stem(filename))
-        if entry.name in audio:  # the later name wins: a converted copy, or .wav over .mp3
-            copies.append(os.path.relpath(audio[entry.name].path, tree.root))
-        audio[entry.name] = entry
+        both = [audio[entry.name], entry] if entry.name in audio else [entry]
+        *unused, audio[entry.name] = sorted(both, key=_is_lossless)  # or else the later name
+        copies += [os.path.relpath(copy.path, tree.root) for copy in unused]
     findings.left_out("recordings that are also there under another suffix", copies)
     tree.audio = list(audio.values())
     return tree
@@ -92,8 +82,26 @@ def recording_stem(filename: str) -> str:
 
 def below_common_folder(entries: list[Entry]) -> list[Entry]:
     """Drop the leading folders that all entries share, so that nesting changes nothing."""
-    shared = len(os.path.commonprefix([entry.folders for entry in entries]))  # noqa: RUF071
+    shared = len(_common_folders(entries))
     return [entry._replace(folders=entry.folders[shared:]) for entry in entries]
+
+
+def folders_without_audio(tree: Tree, depth: int) -> list[str]:
+    """The folders, `depth` below the one that all recordings share, that hold only other files."""
+    depth += len(_common_folders(tree.audio))
+    heard = {entry.folders[:depth] for entry in tree.audio}
+    parents = {folders[: depth - 1] for folders in heard}
+    others = {entry.folders[:depth] for entries in tree.others.values() for entry in entries}
+    silent = [own for own in others - heard if len(own) == depth and own[:-1] in parents]
+    return sorted("/".join(folders) for folders in silent)
+
+
+def _common_folders(entries: list[Entry]) -> Sequence[str]:
+    return os.path.commonprefix([entry.folders for entry in entries])  # noqa: RUF071
+
+
+def _is_lossless(entry: Entry) -> bool:
+    return entry.path.rpartition(".")[2].lower() in LOSSLESS_SUFFIXES
 
 
 def _walk(
@@ -106,10 +114,12 @@ def _walk(
         children = [(c.name, c.path, c.is_dir()) for c in os.scandir(path)]
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}. Mend or remove it.") from None
+    names = {name for name, _, _ in children}
     for name, child, is_folder in sorted(children):
         if name.startswith(".") or name == "__MACOSX":
             continue
-        name = unicodedata.normalize("NFC", name)  # macOS decomposes accents
+        composed = unicodedata.normalize("NFC", name)  # macOS decomposes accents
+        name = name if composed in names else composed  # two files must not become one
         if not is_folder:
             yield child, folders, name
         elif recursive:

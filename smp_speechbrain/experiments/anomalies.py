@@ -157,7 +157,7 @@ def _examples(
         return data.mapped(pick, (after.key, kind, detector.reach))
 
     examples = cues(clean, ORDERLY)
-    seconds = sum(workspace.seconds(clip) for clip in clips)
+    seconds = sum(workspace.corpus.duration(clip) for clip in clips)
     for draw in range(max(1, min(MAX_ROUNDS, int(TEACHING_SECONDS / len(TAUGHT) / seconds)))):
         for condition, kind in TAUGHT.items():
             if not draw or kind != SHUFFLED:

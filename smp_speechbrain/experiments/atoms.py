@@ -3,16 +3,16 @@
 import torch
 import yaml
 
-from smp_speechbrain.dataio import atomic, saved
+from smp_speechbrain.dataio import saved
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments.phonetics import atom_records, write_records
+from smp_speechbrain.experiments.destinations import ATOMS_FILE
+from smp_speechbrain.experiments.phonetics import atom_records
 from smp_speechbrain.experiments.settings import Recipe
+from smp_speechbrain.experiments.tables import records_csv
 from smp_speechbrain.experiments.workspace import Workspace
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.features import ANALYSIS, SMPFeatures
-
-ATOMS_FILE = "compute_features.ckpt"
 
 
 def run(workspace: Workspace, recipes: list[Recipe]) -> str:
@@ -30,12 +30,11 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> str:
     )
     if not workspace.is_first:
         return ""
-    path = workspace.folder.resolve() / ATOMS_FILE
-    saved.write_tensors(path, features.cpu().state_dict())
-    storage.save_system(system, workspace.folder)
-    write_records(
-        workspace.folder / "atoms.csv", atom_records(features.atoms.atoms, features.spectrum.axis)
-    )
+    path, outputs = workspace.folder.resolve() / ATOMS_FILE, workspace.outputs
+    outputs.write_bytes(path, saved.serialised(features.cpu().state_dict()))
+    storage.write_system(system, workspace.folder, outputs)
+    records = atom_records(features.atoms.atoms, features.spectrum.axis)
+    outputs.write_text(workspace.folder / "atoms.csv", records_csv(records))
     settings = features.settings()
     arguments = {name: settings[name] for name in ANALYSIS if settings[name] is not None}
     lines = yaml.safe_dump(
@@ -44,5 +43,5 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> str:
     text = "compute_features: !new:smp_speechbrain.SMPFeatures\n" + "".join(
         f"    {line}\n" for line in lines.splitlines()
     )
-    atomic.write_text(workspace.folder / "features.yaml", text)
+    outputs.write_text(workspace.folder / "features.yaml", text)
     return text

@@ -14,13 +14,12 @@ from torch import Tensor
 from smp_speechbrain.brains.mmi import MMIBrain
 from smp_speechbrain.dataio import noise
 from smp_speechbrain.dataio.cache import Dataset, digest
-from smp_speechbrain.dataio.checks import all_clips
-from smp_speechbrain.dataio.clips import Clip, Split
+from smp_speechbrain.dataio.clips import Clip, Split, corpus_clips
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import phonetics, plots
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.settings import Recipe
-from smp_speechbrain.experiments.tables import snr_db, write_token_scores
+from smp_speechbrain.experiments.tables import snr_db, token_scores_csv
 from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
 from smp_speechbrain.inference.system import System, frame_counts
 from smp_speechbrain.mixture.batch import Batch
@@ -67,7 +66,8 @@ class Classification:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.clips = sorted(
-            all_clips(workspace.corpus.splits[0]), key=lambda c: (c.source, c.start, c.id)
+            corpus_clips(workspace.corpus.splits),
+            key=lambda c: (c.source, c.channel or 0, c.start, c.id),
         )
         self.labels = sorted({clip.label for clip in self.clips})
         if len(self.labels) < 2:
@@ -244,9 +244,8 @@ def _write_scores(
     )
     if workspace.is_first:
         posteriors = system.calibration.log_posteriors(scores, frames).exp().tolist()
-        write_token_scores(
-            workspace.folder / "scores" / f"{name}.csv", clips, task.labels, posteriors
-        )
+        table = token_scores_csv(clips, task.labels, posteriors)
+        workspace.outputs.write_text(workspace.folder / "scores" / f"{name}.csv", table)
     if len(folds) > 1:
         truth = torch.tensor(
             [task.labels.index(clip.label) for clip in clips], device=scores.device

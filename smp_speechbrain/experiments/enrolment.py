@@ -153,7 +153,10 @@ class Enrolment:
 
     def _universal_step(self, data: Dataset) -> int:
         """How far apart the batches lie that train the atoms and the universal model."""
-        hours = sum(self.workspace.seconds(self.clips[i]) for i in torch.cat(data.indices)) / 3600
+        hours = (
+            sum(self.workspace.corpus.duration(self.clips[i]) for i in torch.cat(data.indices))
+            / 3600
+        )
         limit = self.workspace.settings["universal_hours"]
         return max(1, math.ceil(hours / limit)) if limit else 1
 

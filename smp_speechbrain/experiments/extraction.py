@@ -50,34 +50,30 @@ class Extractor:
         self.shard_folder, self.corpus = shard_folder, corpus
         self.device, self.quiet = device, quiet
         self._fingerprints: dict[str, Any] = {}
-        self._audio: dict[tuple[str, int], np.ndarray] = {}
+        self._audio: dict[tuple[str, int | None, int], np.ndarray] = {}
         self._audio_bytes = 0
-
-    def seconds(self, clip: Clip) -> float:
-        """A clip's duration."""
-        return (clip.end or self.corpus.seconds[clip.source]) - clip.start
 
     def identity(self, clips: Sequence[Clip]) -> list[Any]:
         """Values that change when these clips' audio does."""
         for clip in clips:
             if clip.source not in self._fingerprints:
                 self._fingerprints[clip.source] = fingerprint(clip)
-        return [(c.id, self._fingerprints[c.source], c.start, c.end) for c in clips]
+        return [(c.id, self._fingerprints[c.source], c.channel, c.start, c.end) for c in clips]
 
     def recording(self, clip: Clip, sample_rate: int) -> np.ndarray:
         """The whole recording that a clip comes from."""
-        samples = self._audio.get((clip.source, sample_rate))
+        samples = self._audio.get((*clip.recording, sample_rate))
         if samples is None:
             samples = read_recording(clip, sample_rate)
             if self._audio_bytes + samples.nbytes <= HELD_AUDIO_BYTES:
-                self._audio[clip.source, sample_rate] = samples
+                self._audio[*clip.recording, sample_rate] = samples
                 self._audio_bytes += samples.nbytes
         return samples
 
     def training_speech(self, split: Split, sample_rate: int) -> Iterator[np.ndarray]:
         """The training recordings; of one that also holds test clips, only the training clips."""
         shared = {clip.source for clip in split.test + split.valid}
-        for clip in {c.id if c.source in shared else c.source: c for c in split.train}.values():
+        for clip in {c.id if c.source in shared else c.recording: c for c in split.train}.values():
             try:
                 samples = self.recording(clip, sample_rate)
             except InputError:
@@ -127,15 +123,15 @@ class Extractor:
                 return samples
             return None
 
-        distinct = {clip.source if whole else clip.id: clip for clip in clips}
+        distinct = {clip.recording if whole else clip.id: clip for clip in clips}
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            audio: dict[str, Any] = dict(
+            audio: dict[Any, Any] = dict(
                 zip(distinct, pool.map(read, distinct.values()), strict=True)
             )
         if findings.problems:
             raise UnreadableClips(sorted(findings.problems["audio"]))
         return [
-            Excerpt(audio[c.source], c.start, c.end) if whole else Excerpt(audio[c.id])
+            Excerpt(audio[c.recording], c.start, c.end) if whole else Excerpt(audio[c.id])
             for c in clips
         ]
 
@@ -148,11 +144,11 @@ class Extractor:
     ) -> Dataset:
         """`extract(some clips)` for all the clips, from disk where an earlier run left it."""
         if in_context:  # a recording counts once, so that its tokens share a shard
-            again = [False] + [a.source == b.source for a, b in pairwise(clips)]
+            again = [False] + [a.recording == b.recording for a, b in pairwise(clips)]
             whole = (self.corpus.seconds[clip.source] for clip in clips)
             seconds = [0 if same else length for same, length in zip(again, whole, strict=True)]
         else:
-            seconds = [self.seconds(clip) for clip in clips]
+            seconds = [self.corpus.duration(clip) for clip in clips]
         spans = list(shard_ranges(seconds, CONTEXT_SHARD_SECONDS if in_context else SHARD_SECONDS))
         parts = [clips[span.start : span.stop] for span in spans]
         paths = [self.shard_folder / f"{digest(key, self.identity(part))}.pt" for part in parts]

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from smp_speechbrain.dataio.checks import all_clips
+from smp_speechbrain.dataio.clips import corpus_clips
 from smp_speechbrain.dataio.hillenbrand import hillenbrand_formants
 from smp_speechbrain.dataio.synthetic import FORMANTS, synthetic_formants
 from smp_speechbrain.experiments import plots
 from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.tables import write_csv
+from smp_speechbrain.experiments.tables import records_csv
 from smp_speechbrain.experiments.workspace import Workspace
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.mel import mel_axis
@@ -51,11 +50,6 @@ def atom_records(atoms: Tensor, axis: tuple[int, float, float]) -> list[dict[str
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def write_records(path: Path, records: Sequence[dict[str, Any]]) -> None:
-    """A CSV file with a line for each record."""
-    write_csv(path, list(records[0]), (record.values() for record in records))
-
-
 def describe_atoms(results: Results, system: System, name: str, data: Sequence[Batch]) -> None:
     """Write OUT/atoms/<name>.csv, and add pictures and measurements of a vowel system's atoms."""
     model, front_end, workspace = system.model, system.front_end, results.workspace
@@ -80,7 +74,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
             atom_records(model.atoms[i, cluster][model.active[i, cluster]], front_end.axis), 1
         )
     ]
-    write_records(workspace.folder / "atoms" / f"{name}.csv", records)
+    workspace.outputs.write_text(workspace.folder / "atoms" / f"{name}.csv", records_csv(records))
 
     heaviest, classes = weights.argmax(1), torch.arange(len(weights))
     shapes, active = (part.cpu()[classes, heaviest] for part in (model.atom_shapes(), model.active))
@@ -204,7 +198,7 @@ def _known_formants(
         by_clip = {id: track[4:5] for id, track in hillenbrand_formants(folder).items()}  # at 50%
     else:
         return None
-    clips = [clip for clip in all_clips(corpus.splits[0]) if clip.id in by_clip]
+    clips = [clip for clip in corpus_clips(corpus.splits) if clip.id in by_clip]
     if {clip.label for clip in clips} != set(labels):
         return None
     medians = np.stack(

@@ -3,14 +3,12 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from smp_speechbrain.dataio import atomic
 from smp_speechbrain.experiments.plots import STYLE
 from smp_speechbrain.experiments.tables import comparison_table, legend, record_table, result_tables
 
@@ -119,19 +117,6 @@ def render_report(
         tables=[record_table(name, records) for name, records in (tables or {}).items() if records],
         figures={caption: figure_to_svg(figure) for caption, figure in figures.items()},
     )
-
-
-def write_report(
-    path: str | Path,
-    title: str,
-    rows: Sequence[dict],
-    comparisons: Sequence[dict],
-    figures: Mapping[str, Figure],
-    notes: Sequence[str],
-    tables: Mapping[str, Sequence[dict]] | None = None,
-) -> None:
-    """Write `render_report`'s text to `path`, atomically."""
-    atomic.write_text(path, render_report(title, rows, comparisons, figures, notes, tables))
 
 
 def figure_to_svg(figure: Figure) -> str:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from smp_speechbrain.dataio import atomic
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.experiments import metrics, plots
-from smp_speechbrain.experiments.report import write_report
+from smp_speechbrain.experiments.report import render_report
 from smp_speechbrain.experiments.settings import REFINED, Recipe
-from smp_speechbrain.experiments.tables import write_csv
+from smp_speechbrain.experiments.tables import csv_text, format_results
 from smp_speechbrain.experiments.workspace import Workspace
 
 SYNTHETIC = (
@@ -125,23 +124,23 @@ class Results:
             figures["Training objective, in nats a frame"] = plots.plot_training_curves(self.curves)
         return figures
 
-    def write(self, recipes: Sequence[Recipe]) -> list[dict[str, Any]]:
-        """Write report.html, decisions.csv, comparisons.json and, last, results.json."""
+    def write(self, recipes: Sequence[Recipe]) -> str:
+        """Write the report and tables, with results.json last. Returns the summary to print."""
         workspace, corpus = self.workspace, self.workspace.corpus
         if not workspace.is_first:
-            return []
-        comparisons = self.comparisons(recipes)
+            return ""
+        task, comparisons = workspace.settings.task, self.comparisons(recipes)
         notes = [SYNTHETIC] * corpus.synthetic + [corpus.credit, *corpus.notes, *self.notes]
-        title = f"{workspace.settings.task.capitalize()}: {corpus.name}"
-        write_report(
-            workspace.folder / "report.html",
-            title,
-            self.rows,
-            comparisons,
-            self.drawn(),
-            list(filter(None, notes)),
-            self.tables,
-        )
+        texts = {
+            "report.html": render_report(
+                f"{task.capitalize()}: {corpus.name}",
+                self.rows,
+                comparisons,
+                self.drawn(),
+                list(filter(None, notes)),
+                self.tables,
+            )
+        }
         if self.decisions:
             clips = dict.fromkeys(clip for own in self.decisions.values() for clip in own)
             header = ["id", "speaker", "label", *map(" ".join, self.decisions)]
@@ -149,12 +148,16 @@ class Results:
                 [c.id, c.speaker, c.label, *(own.get(c, "") for own in self.decisions.values())]
                 for c in clips
             )
-            write_csv(workspace.folder / "decisions.csv", header, lines)
-        for name, content in (("comparisons", comparisons), ("results", self.rows)):
-            atomic.write_text(
-                workspace.folder / f"{name}.json", json.dumps(content, indent=1) + "\n"
-            )
-        return self.rows
+            texts["decisions.csv"] = csv_text(header, lines)
+        paragraphs = [f"# {task}: {corpus.name}", format_results(self.rows)]
+        paragraphs += [SYNTHETIC] * corpus.synthetic
+        summary = "\n\n".join([*paragraphs, f"Report: {workspace.folder / 'report.html'}"])
+        texts["results.md"] = summary + "\n"
+        texts["comparisons.json"] = json.dumps(comparisons, indent=1) + "\n"
+        texts["results.json"] = json.dumps(self.rows, indent=1) + "\n"
+        for name, text in texts.items():
+            workspace.outputs.write_text(workspace.folder / name, text)
+        return summary
 
 
 def _paired_test(own: dict[Clip, str], other: dict[Clip, str]) -> dict[str, Any]:

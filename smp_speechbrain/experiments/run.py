@@ -2,18 +2,19 @@
 
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from smp_speechbrain.brains.distributed import from_first
 from smp_speechbrain.dataio import corpora
+from smp_speechbrain.dataio.speaker_names import corpus_summary
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import anomalies, atoms, classification, speakers, units
+from smp_speechbrain.experiments.destinations import require_free_folder
 from smp_speechbrain.experiments.processes import join_processes
-from smp_speechbrain.experiments.results import SYNTHETIC
 from smp_speechbrain.experiments.settings import Settings
-from smp_speechbrain.experiments.tables import format_results
 from smp_speechbrain.experiments.workspace import open_workspace
 from smp_speechbrain.mixture.module import require_choice
 
@@ -45,18 +46,15 @@ def run_experiment(
     require_choice("The task", task, (*EXPERIMENTS, "atoms"))
     settings = Settings(task, options | {"data_folder": str(data_folder)})
     run_opts = join_processes(settings)
+    from_first(lambda: _check_output_folder(Path(output_folder), settings))
     corpus = from_first(lambda: corpora.task_corpus(task, data_folder, settings.options))
     recipes = settings.recipes(corpus)
     with open_workspace(Path(output_folder), corpus, settings, run_opts) as workspace:
-        for note in corpus.notes if workspace.is_first else ():
-            print(f"Note: {note}", file=sys.stderr)
+        if workspace.is_first:
+            print(corpus_summary(corpus), end="", file=sys.stderr)
         if task == "atoms":
             return atoms.run(workspace, recipes)
-        rows = EXPERIMENTS[task](workspace, recipes).write(recipes)
-    if not rows:
-        return ""
-    lines = [f"# {task}: {corpus.name}", format_results(rows), *[SYNTHETIC] * corpus.synthetic]
-    return "\n\n".join([*lines, f"Report: {workspace.folder / 'report.html'}"])
+        return EXPERIMENTS[task](workspace, recipes).write(recipes)
 
 
 def run_demo(output_folder: str | Path, **options: Any) -> str:
@@ -69,9 +67,22 @@ def run_demo(output_folder: str | Path, **options: Any) -> str:
     shares = _demo_options(options)
     settings = Settings("speakers", shares["speakers"])
     join_processes(settings)
-    corpus = from_first(lambda: write_corpus(folder / "corpus", seed=settings["seed"]))
+    for task, own in shares.items():
+        from_first(partial(_check_output_folder, folder / task, Settings(task, own)))
+    corpus = from_first(
+        lambda: write_corpus(
+            folder / "corpus", seed=settings["seed"], overwrite=settings["overwrite"]
+        )
+    )
     summaries = (run_experiment(task, corpus, folder / task, **own) for task, own in shares.items())
     return "\n\n".join(filter(None, summaries))
+
+
+def _check_output_folder(folder: Path, settings: Settings) -> None:
+    background = settings.options.get("background")
+    systems = [Path(background).resolve().name] if background else list(settings.texts)
+    with_trials = bool(settings.options.get("trials"))
+    require_free_folder(folder, settings.task, systems, with_trials, settings.outputs)
 
 
 def _demo_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:

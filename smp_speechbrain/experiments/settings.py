@@ -1,6 +1,7 @@
 """An experiment's options and systems, from the YAML files and the command line."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -15,7 +16,9 @@ from hyperpyyaml import load_hyperpyyaml
 from smp_speechbrain.dataio.audio import MIN_SAMPLE_RATE
 from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.dataio.files import check_text_size
+from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.kaldi import read_features
+from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.storage import describe
 from smp_speechbrain.inference.system import System
@@ -33,6 +36,8 @@ RUN_OPTIONS: dict[str, Any] = {
 
 REFINED = "_mmi"
 DEFAULT_SAMPLE_RATE = 16000
+DEFAULT_HOP_MS = 10
+FRAME_COUNTS = ("reach", "drift_spacing")  # keys in frames, which stand for a time
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Settings:
             }
             for table in (defaults, RUN_OPTIONS)
         )
+        self.outputs = Outputs(task, self["overwrite"])
         self.texts: dict[str, str] = {}
         for name, text in map(self._read, self.listed("systems")):
             if name in self.texts:
@@ -110,7 +116,9 @@ class Settings:
         return sorted(name for name in names if name != "experiment")
 
     def recipes(self, corpus: Corpus) -> list[Recipe]:
-        """Load each system for this corpus: by default at its lowest rate, up to 16 kHz."""
+        """Load each system for this corpus: by default at its rate, up to 16 kHz."""
+        if not self["sample_rate"] and not self.options.get("background"):
+            _require_one_rate(corpus)
         rate = self["sample_rate"] or min(corpus.sample_rate, DEFAULT_SAMPLE_RATE)
         if 0 < rate < MIN_SAMPLE_RATE:
             raise InputError(f"--sample_rate is in Hz, and must be at least {MIN_SAMPLE_RATE}.")
@@ -124,6 +132,8 @@ class Settings:
     def _load(self, name: str, corpus: Corpus, rate: int) -> Recipe:
         overrides = self.overrides[name] | {"sample_rate": rate}
         try:
+            if corpus.sample_rate == 0:
+                overrides = _stored_timing(self.texts[name], corpus.frame_seconds) | overrides
             hparams = load_hyperpyyaml(self.texts[name], overrides, overrides_must_match=False)
             if corpus.sample_rate == 0 and self.task != "atoms":
                 hparams |= _for_stored_features(hparams, corpus)
@@ -161,11 +171,41 @@ def _shipped(folder: str, name: str) -> Path:
     return Path(str(files("smp_speechbrain.hparams")), folder, f"{name}.yaml")
 
 
+def _require_one_rate(corpus: Corpus) -> None:
+    """Refuse to let some recordings lower the whole model's bandwidth unasked."""
+    rates = {source: min(info.rate, DEFAULT_SAMPLE_RATE) for source, info in corpus.headers.items()}
+    highest, lowest = max(rates.values()), min(rates.values())
+    if low := sorted(source for source, rate in rates.items() if rate < highest):
+        raise InputError(
+            f"{len(low):,} of {len(rates):,} recordings are sampled below {highest} Hz: "
+            f"{listing(low, 3)}. Leave them out, or give --sample_rate {lowest} to train the "
+            "whole model at the lowest rate."
+        )
+
+
+def _stored_timing(text: str, frame_seconds: float) -> dict[str, Any]:
+    """The keys that bring a system's frame rate and counts of frames to those of a feats.scp."""
+    own = {
+        key.value: float(value.value)
+        for key, value in yaml.compose(text, yaml.SafeLoader).value
+        if key.value in ("hop_length", *FRAME_COUNTS) and value.tag.endswith((":int", ":float"))
+    }
+    hop_length = round(1000 * frame_seconds, 6)
+    stretch = own.pop("hop_length", DEFAULT_HOP_MS) / hop_length
+    counts = {key: math.ceil(count * stretch) for key, count in own.items()}
+    return counts | {"hop_length": hop_length}
+
+
 def _for_stored_features(hparams: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
     """The parts to replace when features come from a feats.scp."""
     if hparams["front_end"].in_context:
         raise InputError("it needs audio, but the corpus has only a feats.scp. Give a wav.scp.")
-    parts: dict[str, Any] = {"front_end": StoredFeatures()}
+    if not math.isclose(hparams.get("hop_length", 0), 1000 * corpus.frame_seconds):
+        raise InputError(
+            "hop_length does not apply to a feats.scp. Put the seconds between its frames in a "
+            "file called frame_shift, in each data directory."
+        )
+    parts: dict[str, Any] = {"front_end": StoredFeatures(corpus.frame_seconds)}
     transform: Any = hparams.get("transform")
     if hasattr(transform, "n_bands"):
         settings, n_bands = transform.settings(), read_features(corpus.splits[0].train[0]).shape[1]

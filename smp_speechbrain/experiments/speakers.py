@@ -187,6 +187,9 @@ def _background(workspace: Workspace) -> Recipe:
     system.speaker_models()
     if bool(system.front_end.sample_rate) != bool(workspace.corpus.sample_rate):
         raise InputError(f"{folder}: it and the corpus must both use audio, or both a feats.scp.")
+    shift = system.front_end.frame_seconds
+    if not workspace.corpus.sample_rate and shift != workspace.corpus.frame_seconds:
+        raise InputError(f"{folder}: needs features with a frame shift of {shift:g} s.")
     if workspace.model_folder(folder.name).resolve() == folder:
         raise InputError(f"{folder}: this run would overwrite it. Choose another --output_folder.")
     key = hashlib.sha256(storage.model_file(folder).read_bytes()).hexdigest()

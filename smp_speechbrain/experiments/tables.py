@@ -5,10 +5,8 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from smp_speechbrain.dataio import atomic
 from smp_speechbrain.dataio.clips import Clip
 
 TITLES = {
@@ -28,6 +26,7 @@ TITLES = {
 }
 TIMES = {"train_seconds": "train (s)", "score_seconds": "score (s)"}
 MISSING = "-"
+TOKEN_COLUMNS = ("id", "file", "speaker", "start", "end", "label", "predicted")
 
 
 class Cell(NamedTuple):
@@ -104,27 +103,35 @@ def legend(rows: Sequence[dict]) -> str:
     return "Each cell holds the value and [its 95% interval]."
 
 
-def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Write CSV for spreadsheets: marked as UTF-8, with an apostrophe before would-be formulas."""
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    """CSV for spreadsheets: marked as UTF-8, with an apostrophe before would-be formulas."""
     text = io.StringIO()
     csv.writer(text).writerows(map(_defuse, row) for row in [header, *rows])
-    atomic.write_text(path, "\ufeff" + text.getvalue())
+    return "\ufeff" + text.getvalue()
 
 
-def write_token_scores(
-    path: str | Path,
-    clips: Sequence[Clip],
-    labels: Sequence[str],
-    posteriors: Sequence[list[float]],
-) -> None:
-    """A line for each token, with its best label and every label's posterior."""
-    header = ["id", "file", "speaker", "start", "end", "label", "predicted"]
+def records_csv(records: Sequence[dict[str, Any]]) -> str:
+    """CSV with a line for each record."""
+    return csv_text(list(records[0]), (record.values() for record in records))
+
+
+def token_scores_csv(
+    clips: Sequence[Clip], labels: Sequence[str], posteriors: Sequence[list[float]]
+) -> str:
+    """A line for each token, with its best label and every label's posterior.
+
+    Tokens from one channel add the column `channel`, and those of several talkers `overlap`.
+    """
+    extras = [
+        name for name in ("channel", "overlap") if any(getattr(c, name) is not None for c in clips)
+    ]
     rows = (
         [c.id, c.source, c.speaker, c.start, c.end, c.label, labels[own.index(max(own))]]
+        + [getattr(c, name) for name in extras]
         + [round(posterior, 5) for posterior in own]
         for c, own in zip(clips, posteriors, strict=True)
     )
-    write_csv(path, header + [f"P({label})" for label in labels], rows)
+    return csv_text([*TOKEN_COLUMNS, *extras, *(f"P({label})" for label in labels)], rows)
 
 
 def _metric_table(metric: str, rows: Sequence[dict], timed: bool) -> Table:

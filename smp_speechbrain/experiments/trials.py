@@ -7,10 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smp_speechbrain.dataio import atomic
 from smp_speechbrain.dataio.cache import Dataset
-from smp_speechbrain.dataio.checks import all_clips
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, all_clips
 from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.kaldi import read_trials
 from smp_speechbrain.errors import InputError
@@ -128,4 +126,5 @@ class TrialList:
                 f"{t.enrol} {t.test} {s:.5f}\n"
                 for t, s in zip(self.trials, scores.tolist(), strict=True)
             )
-            atomic.write_text(workspace.folder / "scores" / f"{recipe.name}.txt", "".join(lines))
+            path = workspace.folder / "scores" / f"{recipe.name}.txt"
+            workspace.outputs.write_text(path, "".join(lines))

@@ -24,7 +24,7 @@ from smp_speechbrain.mixture.batch import Batch
 def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
     """Train each tokenizer, and measure it on unseen speakers."""
     results, (train, test) = Results(workspace), unseen_speaker_split(workspace)
-    durations = np.array([workspace.seconds(clip) for clip in test])
+    durations = np.array([workspace.corpus.duration(clip) for clip in test])
     is_timit = workspace.corpus.name in ("timit", "timit_sample")
     for recipe in workspace.progress(recipes, "units"):
         system = recipe.new_system().to(workspace.device)

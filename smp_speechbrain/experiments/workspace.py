@@ -15,7 +15,7 @@ from speechbrain.utils.train_logger import FileTrainLogger
 from smp_speechbrain.brains.checkpoints import STAGING_PREFIX, AtomicCheckpointer
 from smp_speechbrain.brains.distributed import from_first, rank_and_size
 from smp_speechbrain.brains.em import EMBrain, ScoringBrain
-from smp_speechbrain.dataio import saved
+from smp_speechbrain.dataio.atomic import SCRATCH_PATTERN
 from smp_speechbrain.dataio.cache import Dataset, digest
 from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.errors import InputError
@@ -52,6 +52,7 @@ class Workspace(Extractor):
         self, folder: Path, corpus: Corpus, settings: Settings, run_opts: dict[str, Any]
     ) -> None:
         self.folder, self.settings, self.run_opts = folder, settings, run_opts
+        self.outputs = settings.outputs
         self.is_first = rank_and_size()[0] == 0
         quiet = run_opts["noprogressbar"] or not self.is_first
         super().__init__(folder / "work" / "features", corpus, run_opts["device"], quiet)
@@ -109,28 +110,12 @@ class Workspace(Extractor):
         return Scored(values, time.perf_counter() - start)
 
     def model_folder(self, name: str) -> Path:
-        """Where a system is saved. It must not hold speakers that a retraining would lose."""
-        folder = self.folder / "models" / name
-        try:
-            edited = saved.read_tensors(folder / storage.MODEL_FILE).get("edited")
-        except InputError:  # nothing there, or nothing left to lose
-            edited = False
-        if edited:
-            raise InputError(
-                f"{folder}: speakers were enrolled or removed there after training, and a new run "
-                "would undo that. Move it away, or choose another --output_folder."
-            )
-        return folder
+        """Where a system is saved."""
+        return self.folder / "models" / name
 
     def save(self, system: System, name: str) -> None:
         """Write OUT/models/<name>."""
-
-        def write() -> None:
-            self.model_folder(name).mkdir(parents=True, exist_ok=True)
-            with storage.lock(self.model_folder(name)):
-                storage.save_system(system, self.model_folder(name))
-
-        from_first(write)
+        from_first(lambda: storage.write_system(system, self.model_folder(name), self.outputs))
 
 
 @contextmanager
@@ -140,10 +125,7 @@ def open_workspace(
     """Hold the folder for this run alone."""
     with ExitStack() as stack:
         from_first(lambda: _claim(folder, stack))
-        workspace = Workspace(folder, corpus, settings, run_opts)
-        for name in settings.texts:
-            workspace.model_folder(name)
-        yield workspace
+        yield Workspace(folder, corpus, settings, run_opts)
 
 
 def _claim(folder: Path, stack: ExitStack) -> None:
@@ -158,5 +140,5 @@ def _claim(folder: Path, stack: ExitStack) -> None:
         ) from None
     for path in work.glob(f"checkpoints/*/{STAGING_PREFIX}*"):
         shutil.rmtree(path)
-    for path in [*work.glob("features/.*.partial"), *folder.glob(".*.partial")]:
+    for path in [*work.glob(f"features/{SCRATCH_PATTERN}"), *folder.glob(SCRATCH_PATTERN)]:
         path.unlink()

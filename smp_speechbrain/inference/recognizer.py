@@ -147,9 +147,13 @@ class Recognizer(Pretrained):
         """Each row's pieces, for a model from `units`."""
         return self.system.tokenize(self._features(wavs, wav_lens))
 
-    def save(self, folder: str | Path) -> None:
-        """Write the system as a model folder."""
-        storage.save_system(self.system, folder)
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the system as a model folder.
+
+        A model that is there already is replaced only if this one was loaded from it or saved as
+        it, and nobody has changed it since; or with `overwrite`.
+        """
+        storage.save_system(self.system, folder, overwrite)
 
     def _features(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Batch:
         wavs = wavs.detach().float().cpu()

@@ -4,8 +4,10 @@
 and SpeechBrain's `MFCC` and `Fbank` can be named, so loading it runs no code from the folder.
 """
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -14,13 +16,16 @@ from typing import Any
 from filelock import FileLock
 
 import smp_speechbrain
-from smp_speechbrain.dataio import atomic, saved
+from smp_speechbrain.dataio import saved
+from smp_speechbrain.dataio.outputs import Outputs, file_digest, holds
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.inference.system import System
+from smp_speechbrain.inference.system import LABELS_KEY, System, encode_labels
 from smp_speechbrain.mixture.em import EMModel
 from smp_speechbrain.mixture.module import Configured
+from smp_speechbrain.mixture.rebuilding import require_same_settings
 
 MODEL_FILE = "model.ckpt"
+YAML_FILE = "hyperparams.yaml"
 SPEECHBRAIN_FEATURES = ("Fbank", "MFCC")
 HYPERPARAMS = """\
 # For smp_speechbrain.Recognizer.from_hparams. The system's settings are in model.ckpt.
@@ -82,17 +87,55 @@ def _name_of(kind: Any) -> str:
     )
 
 
-def save_system(system: System, folder: str | Path) -> None:
-    """Write a system. A reader finds the old one or the new one, whole."""
+def save_system(system: System, folder: str | Path, overwrite: bool = False) -> None:
+    """Save from Python. It replaces only a model that this very system was read from or saved as.
+
+    Any other may hold speakers that this one lacks, even if an earlier `save` wrote it.
+    """
+    path, outputs = Path(folder, MODEL_FILE), Outputs("save", overwrite, "overwrite=True")
+    data = _serialised(system)
+    digest = hashlib.sha256(data).hexdigest()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with lock(folder):
+        present = file_digest(path) if path.is_file() else None
+        if present and not overwrite and present not in system.saved_as | {digest}:
+            raise outputs.refusal(path, "holds another model, or was changed after this was loaded")
+        is_known_folder = present is not None and Path(folder, YAML_FILE).exists()
+        if overwrite or not is_known_folder:
+            outputs.write_text(Path(folder, YAML_FILE), HYPERPARAMS)
+        if present != digest:
+            replace(outputs, overwrite=True).write_bytes(path, data)
+    system.saved_as |= {digest}
+
+
+def write_system(system: System, folder: str | Path, outputs: Outputs) -> None:
+    """Write a task's model. A reader finds the old one or the new one, whole."""
+    data = _serialised(system)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with lock(folder):
+        outputs.write_text(Path(folder, YAML_FILE), HYPERPARAMS)
+        outputs.write_bytes(Path(folder, MODEL_FILE), data)
+
+
+def require_free_folder(folder: str | Path, outputs: Outputs) -> None:
+    """Refuse, before any training, a folder in which `write_system` would destroy something."""
+    outputs.require_free([Path(folder, MODEL_FILE)])
+    if not holds(Path(folder, YAML_FILE), HYPERPARAMS):
+        outputs.require_free([Path(folder, YAML_FILE)])
+
+
+def _serialised(system: System) -> memoryview:
+    """The bytes of `model.ckpt`, after checking that they give this system back."""
+    description, state = describe(system), system.state_dict()
+    require_same_settings(system, build(description))
     content = {
         "format_version": saved.FORMAT_VERSION,
-        "system": describe(system),
+        "system": description,
         "labels": list(system.labels),
         "edited": system.edited,
-        "state": {name: value.cpu() for name, value in system.state_dict().items()},
+        "state": {name: value.cpu() for name, value in state.items() if name != LABELS_KEY},
     }
-    atomic.write_text(Path(folder, "hyperparams.yaml"), HYPERPARAMS)
-    saved.write_tensors(Path(folder, MODEL_FILE), content)
+    return saved.serialised(content)
 
 
 def load_system(folder: str | Path, device: str = "cpu") -> System:
@@ -102,16 +145,17 @@ def load_system(folder: str | Path, device: str = "cpu") -> System:
 
 def read_system(path: str | Path) -> System:
     """The system in a `model.ckpt`."""
-    content = saved.read_tensors(path)
+    data = saved.read_bytes(path)  # once, as another process may replace the file
+    content = saved.parse_tensors(data, path)
     saved.check_version(content.get("format_version"), str(path))
     try:
         if content["format_version"] < 2:
             content["system"] = _with_former_constants(content["system"])
             content["state"]["calibration.typical"] -= 6  # the margin under it was 12, not 6
         system = build(content["system"])
-        system.load_state_dict(content["state"])
-        system.labels = [str(label) for label in content["labels"]]
-        system.edited = content["edited"]
+        labels = encode_labels([str(label) for label in content["labels"]])
+        system.load_state_dict(content["state"] | {LABELS_KEY: labels})
+        system.edited, system.saved_as = content["edited"], {hashlib.sha256(data).hexdigest()}
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"{path}: is damaged ({cause}). Copy it again, or retrain.") from None
@@ -136,13 +180,13 @@ def lock(folder: str | Path) -> FileLock:
 
 
 @contextmanager
-def editing(folder: str | Path, device: str = "cpu") -> Iterator[System]:
+def editing(folder: str | Path, task: str, device: str = "cpu") -> Iterator[System]:
     """Yield a saved system, and save it again afterwards. Other editors wait their turn."""
     model_file(folder)
     with lock(folder):
         system = load_system(folder, device)
         yield system
-        save_system(system, folder)
+        Outputs(task, overwrite=True).write_bytes(model_file(folder), _serialised(system))
 
 
 def model_file(folder: str | Path) -> Path:

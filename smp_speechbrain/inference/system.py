@@ -1,7 +1,7 @@
 """A trained system: everything from audio to a decision."""
 
+import json
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from smp_speechbrain.dataio.names import UNKNOWN, speaker_name, tidy_name
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.calibration import UNFAMILIAR, Calibration
 from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, StoredFeatures
@@ -16,7 +17,7 @@ from smp_speechbrain.mixture.adaptation import SpeakerModels
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured
 
-UNKNOWN = "unknown"
+LABELS_KEY = "_extra_state"  # where torch puts `get_extra_state` in a state_dict
 SPAN_GAP_SECONDS = 0.1  # suspect frames closer than this form one span
 WARP_ODDS = 0.5  # of each of a token's other warps, against the one that its pitch suggests
 CLASSIFYING = ("vowels", "words", "speakers")
@@ -48,9 +49,11 @@ class System(Configured):
     """`front_end`, then `transform` if there is one, then `model`.
 
     `labels` names the classes. `edited` says that speakers were enrolled or removed after training.
+    `saved_as` has the digests of the files that this system was read from or saved to.
     """
 
     log_priors: Tensor
+    run_state = ("saved_as",)
 
     def __init__(
         self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None
@@ -60,7 +63,15 @@ class System(Configured):
         self.calibration = Calibration()
         self.labels: list[str] = []
         self.edited = False
+        self.saved_as: set[str] = set()
         self.declare("log_priors")  # empty when the classes are equally likely
+
+    def get_extra_state(self) -> Tensor:
+        """The labels, which go into every `state_dict` with the rows that they name."""
+        return encode_labels(self.labels)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.labels = json.loads(state.cpu().numpy().tobytes())
 
     @property
     def sample_rate(self) -> int:
@@ -192,13 +203,9 @@ class System(Configured):
 
     def enroll(self, name: str, batch: Batch, replace_existing: bool = False) -> None:
         """Add a speaker from their sequences. Nothing is retrained."""
-        speakers = self.speaker_models()
-        if name.strip() in ("", UNKNOWN) or not name.isprintable():
-            raise InputError(
-                f"{name!r} cannot be a name. Give printable text, neither blank nor {UNKNOWN!r}."
-            )
+        speakers, name = self.speaker_models(), speaker_name(name)
         new = self.adapted(replace(batch, labels=torch.zeros_like(batch.n_frames)))
-        if _plain(name) in map(_plain, self.labels):
+        if name in map(tidy_name, self.labels):
             if not replace_existing:
                 raise InputError(f"{name!r} is enrolled already. Use --replace, or another name.")
             self.remove(name)
@@ -212,13 +219,15 @@ class System(Configured):
         self.labels, self.edited = self.labels[:index] + self.labels[index + 1 :], True
 
     def index_of(self, name: str) -> int:
-        """A label's place. Accents match however they are composed."""
-        names = [_plain(label) for label in self.labels]
-        if _plain(name) not in names:
+        """A label's place. Without an exact match, names that look alike match."""
+        if name in self.labels:
+            return self.labels.index(name)
+        names = [tidy_name(label) for label in self.labels]
+        if tidy_name(name) not in names:
             raise InputError(
                 f"{name!r} is not enrolled. `smp-speechbrain list MODEL` shows who is."
             )
-        return names.index(_plain(name))
+        return names.index(tidy_name(name))
 
     def inspect(self, batch: Batch) -> list[Inspection]:
         """Where each sequence is out of order."""
@@ -254,5 +263,6 @@ def _warped(batch: Batch) -> list[Batch]:
     return [replace(batch, frames=frames, warps=None) for frames in warps]
 
 
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
+def encode_labels(labels: list[str]) -> Tensor:
+    """Labels as the bytes of a JSON list, since checkpoints expect tensors."""
+    return torch.frombuffer(bytearray(json.dumps(labels).encode()), dtype=torch.uint8)

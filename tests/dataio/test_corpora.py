@@ -6,16 +6,17 @@ import unicodedata
 
 import numpy as np
 import pytest
+import soundfile
 
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.corpora import (
+    atom_corpus,
     hillenbrand_formants,
     recordings,
     speaker_corpus,
     vowel_corpus,
     word_corpus,
 )
-from smp_speechbrain.dataio.kaldi import write_data_dir
 from smp_speechbrain.errors import InputError
 
 
@@ -61,11 +62,66 @@ def test_a_users_own_division(divided):
 def test_problems_come_together(divided, record, copy):
     copy(divided / "train/al/1.wav", divided / "test/al/2.wav")
     record(divided / "test/cy/1.wav")
-    (divided / "train/bo/2.m4a").write_bytes(b"\0\0\0 ftypM4A ")
+    (divided / "train/bo/2.m4a").write_bytes(b"<html>Not found</html>")
     with pytest.raises(InputError, match="has 3 problems") as error:
         speaker_corpus(divided)
     for cause in ("same audio is in both", "'cy' is tested but never", "2.m4a: is not audio"):
         assert cause in str(error.value)
+
+
+@pytest.mark.parametrize("form", ["FLAC", "NIST", "AIFF", "stereo", "24-bit"])
+def test_the_same_samples_in_another_container_are_a_leak(divided, form):
+    samples, rate = soundfile.read(divided / "train/al/1.wav", dtype="int16")
+    options = {"stereo": {}, "24-bit": {"subtype": "PCM_24"}}.get(form, {"format": form})
+    copy = np.c_[samples, samples] if form == "stereo" else samples
+    soundfile.write(divided / "test/bo/2.wav", copy, rate, **options)
+    with pytest.raises(InputError, match=r"test/bo/2.wav .*train/al/1.wav .*same audio"):
+        speaker_corpus(divided)
+
+
+def test_dev_is_the_validation_set(divided):
+    (divided / "valid").rename(divided / "dev")
+    assert ids(speaker_corpus(divided).splits[0].valid) == ["dev/al/1", "dev/bo/1"]
+
+
+def test_nobody_vanishes_without_a_note(tmp_path, record):
+    for name in ("al/1", "al/2", "bo/1", "bo/2", "cy/1", "cy/2"):
+        record(tmp_path / f"{name}.wav")
+    for path in (tmp_path / "bo").iterdir():
+        path.rename(path.with_suffix(".mp4"))
+    for path in (tmp_path / "cy").iterdir():
+        path.rename(path.with_suffix(".dss"))
+    corpus = speaker_corpus(tmp_path)
+    assert [clip.label for clip in corpus.splits[0].test] == ["al", "bo"]
+    assert corpus.notes == ["Left out folders with no recording in a known format: cy."]
+
+
+def test_a_lossless_copy_is_preferred(divided):
+    (divided / "train/al/1.webm").write_bytes(b"what the WAV was made from")
+    assert speaker_corpus(divided).splits[0].train[0].source.endswith("1.wav")
+
+
+@pytest.mark.parametrize(
+    ("names", "tested"),
+    [
+        ([f"recordings/{d}_theo_{k}" for d in "01" for k in (4, 5)], ["0_theo_4", "1_theo_4"]),
+        (["m01ae", "m01iy", "m01oa", "w01uw"], ["m01oa", "w01uw"]),
+        ([f"dr1-fvmh0/s{n}" for n in ("a1", "i1", "x1", "x2")], ["fvmh0-sx2"]),
+        (["al/1", "al/2", "bo/1", "bo/2"], []),
+    ],
+)
+def test_atoms_are_not_fitted_on_a_fixed_test_part(tmp_path, record, names, tested):
+    for name in names:
+        record(tmp_path / f"{name}.wav")
+    (split,) = atom_corpus(tmp_path).splits
+    assert ids(split.test) == tested and len(split.train) == len(names) - len(tested)
+
+
+@pytest.mark.parametrize("protocol", ["reynolds", "sincnet"])
+def test_atoms_leave_out_timits_test_speakers_and_sentences(timit, protocol):
+    fitted = atom_corpus(timit, protocol).splits[0].train
+    assert fitted and all("/TRAIN/" in clip.source for clip in fitted)
+    assert not set(ids(fitted)) & set(ids(speaker_corpus(timit, protocol).splits[0].test))
 
 
 def test_a_flood_of_one_problem_hides_no_other(divided, record):
@@ -84,9 +140,9 @@ def test_files_alike_in_the_middle_are_not_copies(divided):
 
 @pytest.mark.parametrize(
     ("start", "end", "cause"),
-    [(0.2, 0.401, None), (0.15, None, "same audio"), (0.2, 0.9, "stretch"), (0.2, 0.22, "short")],
+    [(0.2, 0.89, None), (0.15, None, "same audio"), (0.2, 0.91, "stretch"), (0.2, 0.22, "short")],
 )
-def test_segments_of_one_recording(tmp_path, record, start, end, cause):
+def test_segments_of_one_recording(tmp_path, record, write_data_dir, start, end, cause):
     paths = {name: str(record(tmp_path / f"{name}.wav")) for name in ("al", "bo")}
     for side, times in (("train", (0, 0.2)), ("test", (start, end))):
         clips = [Clip(name + side, path, name, name, *times) for name, path in paths.items()]
@@ -138,7 +194,7 @@ def test_words_without_speakers(tmp_path, record):
 
 
 @pytest.mark.parametrize("read", [word_corpus, vowel_corpus])
-def test_labels_from_kaldi_text(tmp_path, record, read):
+def test_labels_from_kaldi_text(tmp_path, record, write_data_dir, read):
     for side in ("train", "test"):
         path = str(record(tmp_path / f"{side}.wav"))
         clips = [Clip(side + w, path, side, w, t, t + 0.2) for w, t in (("aa", 0), ("iy", 0.2))]

@@ -2,6 +2,7 @@ import io
 import tarfile
 import threading
 import zipfile
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -18,6 +19,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, asked = self.server, self.headers["Range"]
         server.asked.append(asked)
+        if server.failures:
+            server.failures -= 1
+            return self.send_error(503)
         start = int(asked[6:-1]) if asked and server.ranges else 0
         self.send_response(416 if start >= len(server.body) else 206 if start else 200)
         self.send_header("Content-Length", len(server.body) - start)
@@ -32,10 +36,11 @@ class Handler(BaseHTTPRequestHandler):
 def serve(monkeypatch):
     """Serves bytes on loopback as a corpus. No other address is left in the table."""
     server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.asked, server.ranges, server.cut = [], True, None
+    server.asked, server.ranges, server.cut, server.failures = [], True, None, 0
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     sources = download.SOURCES
     monkeypatch.setattr(download, "SOURCES", {})
+    monkeypatch.setattr(download, "RETRY", download.RETRY.new(backoff_factor=0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def publish(name, body, digest=None):
@@ -105,6 +110,36 @@ def test_wrong_content_is_refused_and_not_kept_for_the_retry(server, tmp_path, b
     assert not (tmp_path / "hillenbrand").exists()
     server.body = good
     assert (download_corpus("hillenbrand", tmp_path) / "timedata.dat").exists()
+
+
+def test_a_busy_server_is_asked_again(server, tmp_path):
+    server.failures = 2
+    assert (download_corpus("hillenbrand", tmp_path) / "wav/m01ae.wav").exists()
+    assert len(server.asked) == 3
+
+
+def test_github_archives_are_pinned_to_a_commit():
+    urls = {name: source.url for name, source in download.SOURCES.items()}
+    assert urls["hillenbrand"].endswith("/6dd44de.zip") and "/26eb9aa" in urls["fsdd"]
+
+
+@pytest.mark.parametrize("good", [True, False])
+def test_an_archive_that_the_user_fetched_is_kept(server, tmp_path, good):
+    body = server.body if good else b"<html>"
+    (tmp_path / "hillenbrand.archive").write_bytes(body)
+    with nullcontext() if good else pytest.raises(InputError, match="Move it away"):
+        download_corpus("hillenbrand", tmp_path)
+    assert (tmp_path / "hillenbrand.archive").read_bytes() == body and not server.asked
+
+
+def test_an_unverified_copy_in_use_is_kept(server, tmp_path):
+    server.body = zipped({"m01ae.wav": "x"})
+    for _ in range(2):
+        with pytest.raises(InputError, match="content is not"):
+            download_corpus("hillenbrand", tmp_path)
+        with (tmp_path / "hillenbrand.unverified/notes").open("a") as file:
+            file.write("mine")
+    assert (tmp_path / "hillenbrand.unverified/notes").read_text() == "minemine"
 
 
 def test_a_users_folder_is_left_alone(server, tmp_path):

@@ -1,11 +1,12 @@
 import shutil
 import subprocess
-from dataclasses import replace
 
 import kaldi_native_io
 import numpy as np
 import pytest
+import soundfile
 
+from smp_speechbrain.dataio.audio import read_audio, read_clip
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.files import MAX_TEXT_BYTES
@@ -14,9 +15,8 @@ from smp_speechbrain.dataio.kaldi import (
     read_data_dir,
     read_features,
     read_trials,
-    write_data_dir,
-    write_features,
 )
+from smp_speechbrain.dataio.kaldi_writing import write_features
 from smp_speechbrain.errors import InputError
 
 MATRICES = {
@@ -95,30 +95,65 @@ def test_table_problems_come_together(tmp_path):
         assert cause in str(error.value)
 
 
-def test_data_dirs_round_trip(tmp_path):
-    clips = [
-        Clip("a 1", "/x/a b.wav", "José 王", "yes", 0, 1.25),
-        Clip("a2", "/x/a b.wav", "José 王", "no", 1.25),
-        Clip("b", "cat b.wav", "$(x)", "no", kind="command"),
-    ]
-    write_data_dir(tmp_path, clips)
-    assert read_data_dir(tmp_path, allow_pipes=True) == [
-        replace(clips[1], speaker="José_王", label="José_王"),
-        replace(clips[0], id="a_1", speaker="José_王", label="José_王"),
-        replace(clips[2], label="$(x)"),
-    ]
-    assert (tmp_path / "text").read_text() == "a2 no\na_1 yes\nb no\n"
-    write_data_dir(tmp_path, [Clip("c", "/c.wav", "s", "s")])
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["spk2utt", "utt2spk", "wav.scp"]
+def test_recordings_in_an_archive(tmp_path, record):
+    paths = {name: record(tmp_path / f"{name}.wav", 1) for name in "ab"}
+    with kaldi_native_io.WaveWriter(f"ark,scp:{tmp_path}/wav.ark,{tmp_path}/wav.scp") as writer:
+        for name, path in paths.items():
+            writer.write(name, kaldi_native_io.read_wave(str(path)))
+    write(tmp_path, segments="a1 a 0 -1\nb1 b 0.25 0.5\n")
+    a, b = (read_clip(clip, 16000) for clip in read_data_dir(tmp_path))
+    np.testing.assert_array_equal(a, read_audio(paths["a"], 16000))
+    np.testing.assert_array_equal(b, read_clip(Clip("", str(paths["b"]), "", "", 0.25, 0.5), 16000))
+    (tmp_path / "wav.ark").write_bytes((tmp_path / "wav.ark").read_bytes()[:20000])
+    for clip, cause in zip(read_data_dir(tmp_path), ("truncated", "no recording"), strict=True):
+        with pytest.raises(InputError, match=cause):
+            read_clip(clip, 16000)
+
+
+def test_the_channel_field_of_segments(tmp_path):
+    stereo = np.random.default_rng(0).uniform(-0.3, 0.3, (16000, 2)).astype(np.float32)
+    soundfile.write(tmp_path / "call.wav", stereo, 16000, "FLOAT")
+    for side, times in (("train", "0 0.5"), ("test", "0.5 1")):
+        write(
+            tmp_path / side,
+            wav_scp="call call.wav\n",
+            segments=f"a{side} call {times} 0\nb{side} call {times} 1\n",
+            utt2spk=f"a{side} a\nb{side} b\n",
+        )
+    for channel, clip in enumerate(speaker_corpus(tmp_path).splits[0].test):
+        own = stereo[8000:, channel]
+        np.testing.assert_allclose(read_clip(clip, 16000), own - own.mean(), atol=1e-6)
+    write(tmp_path / "test", segments="atest call 0.5 1 0\nbtest call 0.5 1 2\n")
+    with pytest.raises(InputError, match="has 2 channel"):
+        speaker_corpus(tmp_path)
+
+
+def test_dev_is_read_and_its_frame_shift_must_agree(tmp_path):
+    for side in ("train", "test", "dev"):
+        items = [(side + key, matrix + len(side)) for key, matrix in MATRICES.items()]
+        write_features(tmp_path / side, items, frame_seconds=0.02)
+        write(tmp_path / side, utt2spk=f"{side}a A\n{side}b B\n")
+    corpus = speaker_corpus(tmp_path)
+    assert [corpus.duration(clip) for clip in corpus.splits[0].valid] == [0.24, 0.6]
+    (tmp_path / "dev/frame_shift").unlink()
+    with pytest.raises(InputError, match=r"frame shift of 0\.01 s, and another .* 0\.02 s"):
+        speaker_corpus(tmp_path)
+    (tmp_path / "dev/frame_shift").write_text("20\n")
+    with pytest.raises(InputError, match=r"seconds from 0\.001"):
+        speaker_corpus(tmp_path)
 
 
 @pytest.mark.parametrize(
-    "other",
-    [Clip("b", "/b.wav", "x_y", ""), Clip("a", "/b.wav", "s", ""), Clip("b", "/b |", "s", "")],
+    "command",
+    [
+        "ffmpeg -nostdin -v error -i a.flac -map 0:a:0 -ac 1 -f wav - ; true",
+        'ffmpeg -nostdin -v error -i "$(true)" -map 0:a:0 -ac 1 -f wav -',
+        "ffmpeg -nostdin -v error -i a.flac -map 0:a:0 -ac 1 -ar 8000 -f wav -",
+    ],
 )
-def test_clips_that_kaldi_would_misread_are_refused(tmp_path, other):
-    with pytest.raises(InputError, match="Rename it"):
-        write_data_dir(tmp_path, [Clip("a", "/a.wav", "x y", ""), other])
+def test_only_our_own_form_of_command_needs_no_consent(tmp_path, command):
+    with pytest.raises(InputError, match="--allow_pipes true"):
+        read_data_dir(write(tmp_path, wav_scp=f"a {command} |\n"))
 
 
 @pytest.mark.parametrize("name", ["José 王", "ark,t:x", "a | b |", "$(x)[1]:2"])

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from scipy.linalg import solve_toeplitz
@@ -67,3 +69,17 @@ def test_another_folder_is_left_alone(timit):
     with pytest.raises(InputError, match="already holds other files"):
         write_corpus(timit, **SMALL)
     assert files(timit) == before
+
+
+@pytest.mark.parametrize("name", ["SX100.PHN", "SX100.TextGrid"])
+def test_a_users_work_in_a_synthetic_corpus_is_left_alone(tmp_path, name):
+    path = write_corpus(tmp_path, **SMALL) / "TRAIN/DR1/FAAA0" / name
+    path.write_text("corrected")
+    os.utime(path, (path.stat().st_mtime + 1,) * 2)
+    before = files(tmp_path)
+    with pytest.raises(InputError, match=rf"{name}: .*--overwrite"):
+        write_corpus(tmp_path, **SMALL, seed=1)
+    assert files(tmp_path) == before
+    assert (
+        b"corrected" not in files(write_corpus(tmp_path, **SMALL, seed=1, overwrite=True)).values()
+    )

@@ -1,7 +1,7 @@
 import re
 
 from smp_speechbrain.experiments.plots import plot_confusion
-from smp_speechbrain.experiments.report import render_report, write_report
+from smp_speechbrain.experiments.report import render_report
 
 NAME = "<script>王</script>"
 
@@ -14,9 +14,8 @@ def contents():
     return NAME, rows, comparisons, figures, [NAME], {NAME: [{NAME: NAME}]}
 
 
-def test_report_is_escaped_self_contained_and_repeatable(tmp_path):
-    write_report(tmp_path / "report.html", *contents())
-    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+def test_report_is_escaped_self_contained_and_repeatable():
+    html = render_report(*contents())
     assert html.startswith("<!DOCTYPE html>") and html.count("<svg") == 1
     assert "<script" not in html and "<li>&lt;script&gt;王" in html
     assert "5.0 <small>[1.0, 9.0]" in html and "+4.2 <small>" in html and "&lt; 0.001" in html

@@ -134,15 +134,15 @@ def test_a_valid_folder_sets_the_threshold_and_nothing_else(cli, people, voices,
     assert first.calibration.identify != second.calibration.identify
 
 
-@pytest.mark.parametrize("rates", [(8000,), (44100, 8000, 16000)])
-def test_training_uses_the_lowest_rate(cli, people, tmp_path, rates):
+@pytest.mark.parametrize("rates", [(8000,), (44100, 22050, 16000)])
+def test_training_uses_the_corpus_rate_up_to_16_khz(cli, people, tmp_path, rates):
     for i, path in enumerate(sorted(people.rglob("*.wav"))):
         rate = rates[i % len(rates)]
         soundfile.write(path, soxr.resample(soundfile.read(path)[0], 16000, rate), rate)
     options = {"systems": "mfcc_gmm,smp_malcomx", "n_components": 4, "map_epochs": 1}
     rows = cli.experiment("speakers", people, tmp_path / "out", **options)
     assert rows.value("smp_malcomx") == rows.value("mfcc_gmm") == 1
-    assert Recognizer.from_hparams(tmp_path / "out/models/smp_malcomx").sample_rate == 8000
+    assert Recognizer.from_hparams(tmp_path / "out/models/smp_malcomx").sample_rate == min(rates)
 
 
 def test_names_stay_text(cli, people, tmp_path):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from smp_speechbrain.experiments.tables import format_results, record_table, write_csv
+from smp_speechbrain.experiments.tables import csv_text, format_results, record_table
 
 
 def row(**changes):
@@ -46,7 +46,7 @@ def test_records_may_have_different_keys():
 
 def test_csv_defuses_formulas_and_keeps_numbers(tmp_path):
     cells = ["=1+1", "@a", "\t+x", "-1+A1", "-5", -1.5, np.float64(-2e-9), 'José, "王"\n']
-    write_csv(tmp_path / "a.csv", ["=h"], iter([cells]))
+    (tmp_path / "a.csv").write_bytes(csv_text(["=h"], iter([cells])).encode())
     with open(tmp_path / "a.csv", encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [
             ["\ufeff'=h"],

@@ -1,0 +1,129 @@
+"""Who speaks in each recording, from its path, and whether that is in doubt."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from smp_speechbrain.dataio.clips import Clip, Corpus, corpus_clips
+from smp_speechbrain.dataio.findings import Findings, listing
+from smp_speechbrain.dataio.names import tidy_name
+from smp_speechbrain.errors import InputError
+
+MAX_SPEAKERS_SHOWN = 200
+FILE_NAME_PATTERN = "([^/_-]+)[_-][^/]*$"
+
+# Words that name an occasion, a place or a group, and so no person.
+_OCCASIONS = frozenset(
+    """after batch before block call car chapter children clean condition day female females group
+    home interview kitchen lab male males meeting men mic microphone month noisy office part phase
+    phone post pre quiet room round run sess session set studio take trial visit week women year
+    monday tuesday wednesday thursday friday saturday sunday""".split()  # noqa: SIM905
+)
+# Words that name a file or what is said in it.
+_CONTENTS = frozenset(
+    """arctic aud audio chunk clip file item list memo passage ptt rec record recording sample seg
+    segment sent sentence sound speech stimulus test token track train utt utterance vid video voice
+    vowel wav word zoom""".split()  # noqa: SIM905
+)
+_NUMBERED_PERSON = re.compile(
+    r"(id|[fmps]|participant|person|speaker|spk|subj|subject|talker)\W?_?\d+"
+)
+_DATE = re.compile(r"(19|20)\d\d\W?\d\d\W?\d\d")
+
+
+def by_pattern(clips: Iterable[Clip], pattern: str, root: Path, findings: Findings) -> list[Clip]:
+    """Name each speaker by the pattern's first group, searched for in the path below `root`."""
+    advice = "Give a regular expression whose first group is the speaker, such as '^([^_]+)_'."
+    try:
+        regex = re.compile(unicodedata.normalize("NFC", pattern))
+    except re.error as error:
+        raise InputError(f"speaker_pattern {pattern!r}: {error}. {advice}") from None
+    if not regex.groups:
+        raise InputError(f"speaker_pattern {pattern!r}: has no group. {advice}")
+    named = []
+    for clip in clips:
+        path = _path_below(root, clip)
+        match = regex.search(path)
+        if match and (name := tidy_name(match[1] or "")):
+            named.append(replace(clip, speaker=name))
+        else:
+            findings.problem("speakers", f"{path}: does not match {pattern!r}. {advice}")
+    return named
+
+
+def name_prefix(clip: Clip) -> str:
+    """A file's name up to its first `_` or `-`."""
+    stem = _stem(clip)
+    return tidy_name(re.split(r"[_-]", stem)[0]) or stem
+
+
+def check_folders_are_speakers(clips: Sequence[Clip], root: Path, findings: Findings) -> None:
+    """Ask for a pattern if the clips' file names suggest other speakers than their folders.
+
+    `session1/anna_1` and `anna/take_1` have the same shape, so the words have to decide.
+    """
+    named = [clip for clip in clips if _may_start_with_a_person(clip)]
+    if 2 * len(named) <= len(clips):
+        return
+    folders = {clip.speaker for clip in named}
+    prefixes = Counter(name_prefix(clip) for clip in named)
+    pairs = {(clip.speaker, name_prefix(clip)) for clip in named}
+    if all(_NUMBERED_PERSON.fullmatch(folder.casefold()) for folder in folders):
+        return
+    n_occasions = sum(bool(_words(name) & _OCCASIONS or _DATE.match(name)) for name in folders)
+    if 2 * n_occasions <= len(folders):
+        same_division = len(pairs) == len(folders) == len(prefixes)
+        if same_division or 2 * len(prefixes) > len(named):  # or names that hardly recur
+            return
+        if 2 * len({_stem(clip) for clip in named}) <= len(named):
+            findings.notes.append(
+                "Each folder is taken for a speaker, and its file names for what was said. If "
+                f"{listing(sorted(prefixes), 3)} are the speakers, set --speaker_pattern."
+            )
+            return
+    parts = _path_below(root, named[0]).split("/")
+    depth = [tidy_name(part) for part in parts].index(tidy_name(named[0].speaker))
+    folder_pattern = "^" + "[^/]+/" * depth + "([^/]+)/"
+    raise InputError(
+        f"{findings.folder}: its folders suggest the speakers {listing(sorted(folders), 4)}, but "
+        f"its file names suggest {listing(sorted(prefixes), 4)}. Give --speaker_pattern "
+        f"'{folder_pattern}' for the folders, or --speaker_pattern '{FILE_NAME_PATTERN}' for the "
+        "file names."
+    )
+
+
+def corpus_summary(corpus: Corpus) -> str:
+    """Lines for the user: each speaker with the seconds of their clips, and the corpus's notes."""
+    seconds: dict[str, float] = {}
+    for clip in corpus_clips(corpus.splits):
+        if clip.speaker and clip.speaker != clip.id:
+            seconds[clip.speaker] = seconds.get(clip.speaker, 0.0) + corpus.duration(clip)
+    shown = [f"{name} ({seconds[name]:.1f} s)" for name in sorted(seconds)]
+    count = "1 speaker" if len(shown) == 1 else f"{len(shown):,} speakers"
+    lines = [f"Found {count}: {listing(shown, MAX_SPEAKERS_SHOWN)}."] if shown else []
+    return "".join(f"{line}\n" for line in [*lines, *(f"Note: {note}" for note in corpus.notes)])
+
+
+def _may_start_with_a_person(clip: Clip) -> bool:
+    """Whether the file's name starts with a word that could be another speaker than its folder."""
+    stem, prefix = _stem(clip), name_prefix(clip)
+    has_prefix = bool(re.match(r"[^_-]+[_-]", stem) and _words(prefix))
+    folder = clip.speaker.casefold()
+    agrees = folder in tidy_name(stem).casefold() or folder.startswith(prefix.casefold())
+    return has_prefix and not agrees and not _words(prefix) & (_OCCASIONS | _CONTENTS)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name.casefold()))
+
+
+def _stem(clip: Clip) -> str:
+    return clip.id.rpartition("/")[2]
+
+
+def _path_below(root: Path, clip: Clip) -> str:
+    return unicodedata.normalize("NFC", os.path.relpath(clip.source, root).replace(os.sep, "/"))
