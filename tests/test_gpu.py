@@ -84,8 +84,8 @@ def test_refinement(name):
 
 def test_noise_compensation():
     batch = smp.Batch.from_rows(DATA.frames.log_softmax(1), DATA.labels[DATA.sequence])
-    model = fitted("smp", replace(batch, noise=torch.full_like(batch.frames, -20)))
-    noisy = replace(batch, noise=torch.full_like(batch.frames, -5))
+    model = fitted("smp", batch.with_extras(noise=torch.full_like(batch.frames, -20)))
+    noisy = batch.with_extras(noise=torch.full_like(batch.frames, -5))
     expected = model.class_scores(noisy)
     assert_agree(model.to(DEVICE).class_scores(noisy.to(DEVICE)), expected)
 

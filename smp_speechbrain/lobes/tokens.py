@@ -33,6 +33,12 @@ class TokenFrontEnd(FrontEnd):
 
     With `voice_seconds`, it gets the typical spectrum of the other speech within that time of each
     token, for a `VoiceNormalizer`.
+
+    These reach the models as the batch's extras:
+
+    "warps"  [B, 2, D]   each token at the lesser and the greater stretch
+    "voice"  [B, 1 + D]  a confidence from 0 to 1, then the local long-term spectrum
+    "noise"  [B, D]      the recording's background spectrum, from `TokenSpectra(estimate_noise)`
     """
 
     window: Tensor
@@ -98,7 +104,7 @@ class TokenFrontEnd(FrontEnd):
                 voice = self.rows(warped(voice[:, None], warps).expand_as(power), 0 * log_durations)
                 extras["voice"] = torch.cat([trust[:, None], voice], 1)
         n_frames = torch.ones_like(warps, dtype=torch.long)
-        return Batch(self.rows(power, log_durations), n_frames, **extras)
+        return Batch(self.rows(power, log_durations), n_frames, extras=extras)
 
     def _surroundings(
         self, excerpts: Sequence[Excerpt], times: np.ndarray

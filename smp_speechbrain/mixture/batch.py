@@ -1,7 +1,7 @@
 """Sequences packed end to end: the one form in which models see data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,9 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.errors import InputError
+
+PER_FRAME = ("frames", "weights")
+FIELDS = (*PER_FRAME, "n_frames", "labels")
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,8 @@ class Batch:
     n_frames  [B] each sequence's share of the N frames
     weights   [N] or None; a frame of weight 0 keeps its place in time but gives no evidence
     labels    [B] class indices, or None
-    noise     [B, D] the background spectrum of each sequence, or None
-    voice     [B, 1 + D] a trust from 0 to 1 and the speech around each token, or None
-    warps     [B, K, D] each token at other stretches of the frequency axis, or None
+    extras    named values [B, ...] that a front end passes to the models that know the name;
+              `select`, `cat` and `to` carry them along
 
     >>> batch = Batch.from_padded(torch.ones(2, 4, 1), torch.tensor([1.0, 0.5]))
     >>> batch.sum(batch.frames).tolist()
@@ -32,16 +34,22 @@ class Batch:
     n_frames: Tensor
     weights: Tensor | None = None
     labels: Tensor | None = None
-    noise: Tensor | None = None
-    voice: Tensor | None = None
-    warps: Tensor | None = None
+    extras: Mapping[str, Tensor] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        """Models compute in their input's dtype, and half precision is too coarse for them."""
-        for name in ("frames", "weights", "noise", "voice", "warps"):
-            values = getattr(self, name)
-            if values is not None and values.dtype in (torch.float16, torch.bfloat16):
-                object.__setattr__(self, name, values.float())
+        for name, values in self.extras.items():
+            if name in FIELDS:
+                raise InputError(f"{name!r} is a field of Batch. Give the extra another name.")
+            if values.shape[:1] != (len(self),):
+                raise InputError(
+                    f"The extra {name!r} must have one row for each of the {len(self)} sequences, "
+                    f"but its shape is {list(values.shape)}."
+                )
+        for name in PER_FRAME:
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _without_half_precision(values))
+        extras = {name: _without_half_precision(values) for name, values in self.extras.items()}
+        object.__setattr__(self, "extras", extras)
 
     @classmethod
     def from_rows(
@@ -80,6 +88,12 @@ class Batch:
         return cls._checked(frames, n_frames, weights, labels)
 
     @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> Self:
+        """The inverse of `tensors`. A name that is not a field's becomes an extra."""
+        extras = {name: value for name, value in tensors.items() if name not in FIELDS}
+        return cls(**{name: tensors[name] for name in FIELDS if name in tensors}, extras=extras)
+
+    @classmethod
     def _checked(
         cls, frames: Tensor, n_frames: Tensor, weights: Tensor | None, labels: Tensor | None
     ) -> Self:
@@ -105,11 +119,10 @@ class Batch:
             raise InputError("There are no batches to join. Give at least one.")
         if any(batch.weights is not None for batch in batches):
             batches = [replace(batch, weights=batch.frame_weights) for batch in batches]
+        contents = [batch.tensors() for batch in batches]
         joined = {}
-        for name in (field.name for field in fields(cls)):
-            parts = [part for batch in batches if (part := getattr(batch, name)) is not None]
-            if not parts:
-                continue
+        for name in dict.fromkeys(name for tensors in contents for name in tensors):
+            parts = [tensors[name] for tensors in contents if name in tensors]
             if len(parts) < len(batches):
                 raise InputError(
                     f"Only {len(parts)} of the {len(batches)} batches have {name}. "
@@ -118,19 +131,28 @@ class Batch:
             if len({part.shape[1:] for part in parts}) > 1:
                 raise InputError(f"The batches' {name} differ in width. Compute them all alike.")
             joined[name] = torch.cat(parts)
-        return cls(**joined)
+        return cls.from_tensors(joined)
 
     def __len__(self) -> int:
         return len(self.n_frames)
 
     def tensors(self) -> dict[str, Tensor]:
-        """The fields that are set."""
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in named.items() if value is not None}
+        """The fields that are set and the extras, in one flat dictionary."""
+        named = {name: getattr(self, name) for name in FIELDS}
+        return {name: value for name, value in named.items() if value is not None} | {**self.extras}
+
+    def with_extras(self, **extras: Tensor) -> Self:
+        """The same batch with these extras added, or replaced."""
+        return replace(self, extras={**self.extras, **extras})
+
+    def without(self, *names: str) -> Self:
+        """The same batch without the extras of these names, whether or not it has them."""
+        kept = {name: value for name, value in self.extras.items() if name not in names}
+        return replace(self, extras=kept)
 
     def to(self, device: torch.device | str) -> Self:
         """The same batch on a device."""
-        return type(self)(**{name: value.to(device) for name, value in self.tensors().items()})
+        return self.from_tensors({name: value.to(device) for name, value in self.tensors().items()})
 
     @cached_property
     def sequence(self) -> Tensor:
@@ -192,9 +214,9 @@ class Batch:
     def select(self, index: Tensor) -> Self:
         """The sequences `index`, which may repeat."""
         rows = self.rows(index)
-        return type(self)(
-            **{
-                name: value.index_select(0, rows if name in ("frames", "weights") else index)
+        return self.from_tensors(
+            {
+                name: value.index_select(0, rows if name in PER_FRAME else index)
                 for name, value in self.tensors().items()
             }
         )
@@ -254,6 +276,11 @@ def require_features(frames: Tensor, size: int | None = None) -> None:
             f"The model takes {size} features, but got {frames.shape[-1]}. "
             "Compute them as in training."
         )
+
+
+def _without_half_precision(values: Tensor) -> Tensor:
+    """Models compute in their input's dtype, and half precision is too coarse for them."""
+    return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
 def at_least_float32(frames: Tensor) -> Tensor:

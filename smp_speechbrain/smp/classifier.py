@@ -1,6 +1,5 @@
 """SMP/EM with comparable likelihoods."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import torch
@@ -193,11 +192,11 @@ class SMPClassifier(AtomMixtures):
 
     @full_precision()
     def class_scores(self, batch: Batch) -> Tensor:
-        """log p(token | class). Noise in `batch.noise` beyond that of training is allowed for."""
+        """log p(token | class). Allows for the extra "noise" where it exceeds that of training."""
         scores = super().class_scores(batch)
-        if batch.noise is None or not len(self.training_noise) or scores.requires_grad:
+        if "noise" not in batch.extras or not len(self.training_noise) or scores.requires_grad:
             return scores
-        noise = excess_noise(batch.noise, self.training_noise)
+        noise = excess_noise(batch.extras["noise"], self.training_noise)
         noisy = noise.any(1).nonzero()[:, 0]
         _, linear, precision = self.natural_parameters()
         covariances = torch.linalg.inv(precision)
@@ -209,9 +208,9 @@ class SMPClassifier(AtomMixtures):
 
     def _initialize(self, sample: Batch) -> None:
         self.atoms = self.atoms.new_empty(0)
-        noise = sample.noise
+        noise = sample.extras.get("noise")
         self.training_noise = self.centre[:0] if noise is None else noise.double().mean(0)
-        super()._initialize(replace(sample, noise=None))
+        super()._initialize(sample.without("noise"))
 
     def _pool(self, moments: Moments) -> Tensor:
         """The average covariance within a class, whatever its clusters."""

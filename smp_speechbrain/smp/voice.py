@@ -17,8 +17,9 @@ CLASS_PENALTY = 30.0
 
 
 class VoiceNormalizer(EMModel):
-    """Subtracts from each token what the speech around it, `batch.voice`, predicts of it.
+    """Subtracts from each token what the speech around it predicts of it.
 
+    That speech comes as the batch's extra "voice" (see `TokenFrontEnd`).
     The prediction is a linear regression within the classes. Where the surroundings depend on the
     class, as when a file repeats one vowel, subtracting them would erase or leak it, so the
     regression is kept out of those directions.
@@ -26,7 +27,7 @@ class VoiceNormalizer(EMModel):
     >>> generator = torch.Generator().manual_seed(0)
     >>> channel, labels = torch.randn(4000, 2, generator=generator), torch.arange(4000) % 2
     >>> batch = Batch.from_rows(channel + labels[:, None], labels)
-    >>> batch = replace(batch, voice=torch.cat([torch.ones(4000, 1), channel], 1))
+    >>> batch = batch.with_extras(voice=torch.cat([torch.ones(4000, 1), channel], 1))
     >>> frames = VoiceNormalizer().fit_batches([batch]).transform(batch).frames
     >>> bool(frames[::2].std(0).max() < 0.1)
     True
@@ -56,11 +57,9 @@ class VoiceNormalizer(EMModel):
         """The batch with the prediction taken off its frames and its noise."""
         self.require_fitted()
         shift = (self._departures(batch) @ self.slopes).to(batch.frames.dtype)
-        return replace(
-            batch,
-            frames=batch.frames - shift[batch.sequence],
-            noise=None if batch.noise is None else batch.noise - shift,
-        )
+        if "noise" in batch.extras:
+            batch = batch.with_extras(noise=batch.extras["noise"] - shift)
+        return replace(batch, frames=batch.frames - shift[batch.sequence])
 
     def _departures(self, batch: Batch) -> Tensor:
         """The voices less the usual one, times their trust: [B, D]."""
@@ -109,8 +108,8 @@ class VoiceNormalizer(EMModel):
 
 def _voices(batch: Batch) -> tuple[Tensor, Tensor]:
     """Each sequence's trust [B, 1] and voice [B, D]."""
-    if batch.voice is None:
+    if "voice" not in batch.extras:
         voice = batch.frames.new_zeros(len(batch), 1 + batch.frames.shape[1]).double()
     else:
-        voice = batch.voice.double()
+        voice = batch.extras["voice"].double()
     return voice[:, :1], voice[:, 1:]

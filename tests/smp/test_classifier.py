@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 import torch
 from torch.testing import assert_close
@@ -51,15 +49,15 @@ def test_noise_compensation_is_continuous_and_helps():
     shapes = 1.5 * randn(3, 12, seed=3)
     train, test = (spectra((shapes[LABELS] + 0.5 * randn(900, 12, seed=s)).exp()) for s in (1, 2))
     quiet = torch.full_like(train, -25)
-    model = SMPClassifier().fit_batches([replace(Batch.from_rows(train, LABELS), noise=quiet)])
+    model = SMPClassifier().fit_batches([Batch.from_rows(train, LABELS).with_extras(noise=quiet)])
     clean = Batch.from_rows(test)
-    barely = model.class_scores(replace(clean, noise=quiet + 2))
+    barely = model.class_scores(clean.with_extras(noise=quiet + 2))
     assert_close(barely, model.class_scores(clean), rtol=1e-4, atol=1e-3)
 
     noise = 3 * shapes[0].softmax(0)
     power = test.exp() + noise * (0.5 * randn(900, 12, seed=4)).exp()
     noisy = Batch.from_rows(spectra(power))
-    known = replace(noisy, noise=(noise / power.sum(1, keepdim=True)).log())
+    known = noisy.with_extras(noise=(noise / power.sum(1, keepdim=True)).log())
     before, after = (
         (model.class_scores(b).argmax(1) == LABELS).float().mean() for b in (noisy, known)
     )

@@ -1,7 +1,6 @@
 """Normalising a token by the speech around it, and by a warp in doubt."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -24,7 +23,7 @@ RATE = 16000
 
 def with_voice(voices, trust=1.0, size=30000):
     voice = torch.nn.functional.pad(voices, (1, 0), value=trust)
-    return replace(Batch.from_rows(FRAMES, LABELS), voice=voice).select(torch.arange(size))
+    return Batch.from_rows(FRAMES, LABELS).with_extras(voice=voice).select(torch.arange(size))
 
 
 def class_means(frames):
@@ -55,16 +54,18 @@ def test_isolated_words_are_left_alone_in_training_and_in_use():
 
 
 def test_noise_and_warps_move_with_the_frames():
-    batch = replace(with_voice(CHANNELS), noise=FRAMES - 1, warps=FRAMES[:, None] + 1)
+    batch = with_voice(CHANNELS).with_extras(noise=FRAMES - 1, warps=FRAMES[:, None] + 1)
     moved = System("vowels", None, VoiceNormalizer().fit_batches([batch])).transformed(batch)
     assert (moved.frames - VOWELS).std() < 0.35
-    assert_close((moved.noise + 1, moved.warps[:, 0] - 1), (moved.frames, moved.frames))
+    assert_close(
+        (moved.extras["noise"] + 1, moved.extras["warps"][:, 0] - 1), (moved.frames, moved.frames)
+    )
 
 
 def test_warps_pass_through_any_transform():
-    batch = replace(Batch.from_rows(FRAMES[:9]), warps=FRAMES[:9, None].flip(0))
+    batch = Batch.from_rows(FRAMES[:9]).with_extras(warps=FRAMES[:9, None].flip(0))
     moved = System("vowels", None, SharedAtoms(4, 2)).transformed(batch)
-    assert_close(moved.warps[:, 0], moved.frames.flip(0))
+    assert_close(moved.extras["warps"][:, 0], moved.frames.flip(0))
 
 
 def bursts(seconds, seed=0):
@@ -79,16 +80,19 @@ def test_the_voice_shows_the_channel_and_only_what_is_near():
     tilted = filtered(samples, RATE, np.array([100.0, 8000]), np.array([10.0, -10]))
     far = np.concatenate([samples[: 6 * RATE], tilted[6 * RATE :]])
     batch = front_end([Excerpt(own, 3.05, 3.25) for own in (samples, tilted, far)])
-    voice, token = batch.voice[1, 1:] - batch.voice[0, 1:], batch.frames[1] - batch.frames[0]
+    voice, token = (
+        batch.extras["voice"][1, 1:] - batch.extras["voice"][0, 1:],
+        batch.frames[1] - batch.frames[0],
+    )
     assert_close(voice - voice.mean(), token - token.mean(), rtol=0, atol=0.2)
-    assert voice[0] - voice[-1] > 3 and batch.voice[0, 0] > 0.8
+    assert voice[0] - voice[-1] > 3 and batch.extras["voice"][0, 0] > 0.8
     # Only the noise estimate comes from the whole recording.
-    assert_close(batch.voice[2], batch.voice[0], rtol=0, atol=0.1)
+    assert_close(batch.extras["voice"][2], batch.extras["voice"][0], rtol=0, atol=0.1)
 
 
 @pytest.mark.parametrize("excerpt", [Excerpt(bursts(0.5), 0.0, 0.3), Excerpt(bursts(0.005))])
 def test_a_word_on_its_own_has_no_voice(excerpt):
-    voice = TokenSpectra(voice_seconds=3.0)([excerpt]).voice
+    voice = TokenSpectra(voice_seconds=3.0)([excerpt]).extras["voice"]
     assert voice[0, 0] == 0 and voice.isfinite().all()
 
 
@@ -105,12 +109,12 @@ def test_warps_move_a_peak_and_are_averaged_over():
     time = np.arange(8000, dtype=np.float32) / RATE
     tones = [np.sin(2 * np.pi * 2000 * math.exp(side) * time) for side in (0, 0.1, -0.1)]
     batch = front_end([Excerpt(tone, 0.1, 0.3) for tone in tones])
-    assert torch.equal(batch.warps[0].argmax(1), batch.frames[1:].argmax(1))
+    assert torch.equal(batch.extras["warps"][0].argmax(1), batch.frames[1:].argmax(1))
 
     system = System("vowels", front_end, None, GaussianClassifier().fit(FRAMES, LABELS))
     system.labels = ["a", "b", "c"]
-    batch = replace(Batch.from_rows(FRAMES[:5]), warps=FRAMES[5:15].view(5, 2, 4))
+    batch = Batch.from_rows(FRAMES[:5]).with_extras(warps=FRAMES[5:15].view(5, 2, 4))
     middle, low, high = (
-        system.model.log_prob(x).exp() for x in (batch.frames, *batch.warps.unbind(1))
+        system.model.log_prob(x).exp() for x in (batch.frames, *batch.extras["warps"].unbind(1))
     )
     assert_close(system.class_scores(batch), (middle / 2 + low / 4 + high / 4).log())
