@@ -1,0 +1,1 @@
+"""Speaker back ends: trained once, they enrol speakers and score recordings against them."""

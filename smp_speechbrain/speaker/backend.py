@@ -1,0 +1,173 @@
+"""What every speaker back end offers, and how any model is made into one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.module import Configured
+from smp_speechbrain.mixture.stages import Stage
+from smp_speechbrain.speaker.gallery import Gallery
+
+__all__ = ["ClassifierBackEnd", "Gallery", "SpeakerBackEnd", "as_back_end"]
+
+CLASSES_PER_RUNNER_UP = 10  # a classifier's cohort grows by one for every so many classes
+
+
+class SpeakerBackEnd(Configured):
+    """Turns recordings into a gallery of speakers, and scores recordings against that gallery.
+
+    A back end is trained once, on any speakers, and is then fixed. It holds no speakers itself.
+    A subclass gives `enrol` and `score_pairs`. One that learns something, such as PLDA's matrices,
+    also gives `fit_batches(batches)`, and keeps the result in buffers made by `declare`.
+
+    >>> class Cosine(SpeakerBackEnd):
+    ...     def enrol(self, batches):
+    ...         pairs = [(self.embed(batch), batch.classes) for batch in batches]
+    ...         vectors, labels = map(torch.cat, zip(*pairs))
+    ...         membership = torch.nn.functional.one_hot(labels).float()
+    ...         return Gallery.of({"vector": membership.T @ vectors})
+    ...
+    ...     def score_pairs(self, batch, gallery, candidates):
+    ...         enrolled = gallery["vector"][candidates]
+    ...         return torch.cosine_similarity(self.embed(batch)[:, None], enrolled, dim=2)
+    >>> batch = Batch.from_rows(torch.eye(2), labels=torch.tensor([0, 1]))
+    >>> Cosine().identification_scores(batch, Cosine().enrol([batch])).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+
+    def enrol(self, batches: Sequence[Batch]) -> Gallery:
+        """A gallery whose row i is the speaker of the recordings with label i.
+
+        It must not change the back end. Batches may be read from disk when they are asked for, so
+        go through them once and do not keep them.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define enrol.")
+
+    def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
+        """Scores [B, K] of each recording against its `candidates` [B, K], rows of the gallery.
+
+        A score depends on that speaker and that recording alone. Higher means more alike. Scores
+        are compared with one threshold, so they must not grow with a recording's length.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define score_pairs.")
+
+    def training_stages(self) -> list[Stage]:
+        """What to train, in order, before anybody is enrolled: itself, if it has `fit_batches`."""
+        return [Stage("back end", self)] if hasattr(self, "fit_batches") else []
+
+    def enrolment_stages(self) -> list[Stage]:
+        """What must be trained again on all the enrolled speakers before `enrol`: nothing."""
+        return []
+
+    @property
+    def can_enrol(self) -> bool:
+        """Whether a speaker can be added without the other speakers' recordings."""
+        return not self.enrolment_stages()
+
+    def identification_scores(self, batch: Batch, gallery: Gallery) -> Tensor:
+        """Scores [B, speakers] for choosing the best speaker: by default, those of all the pairs.
+
+        Only these may depend on who else is enrolled, as they do when a shortlist saves time.
+        """
+        if not len(gallery):
+            return batch.frame_weights.new_zeros(len(batch), 0)
+        everybody = torch.arange(len(gallery), device=batch.frames.device)
+        return self.score_pairs(batch, gallery, everybody.expand(len(batch), -1))
+
+    def embed(self, batch: Batch) -> Tensor:
+        """A vector for each recording, [B, size]: by default, its weighted mean frame."""
+        weighted_frames = batch.frames * batch.frame_weights[:, None]
+        return batch.sum(weighted_frames) / frame_counts(batch)[:, None]
+
+    def background_fit(self, batch: Batch) -> Tensor | None:
+        """Each recording's log-likelihood a frame [B] under a model of all speech, or None."""
+        return None
+
+    def alternative_scores(self, batch: Batch, gallery: Gallery) -> dict[str, Tensor]:
+        """Other ways to compute `identification_scores`, by name, for a report to compare."""
+        return {}
+
+
+class ClassifierBackEnd(SpeakerBackEnd):
+    """A closed-set classifier with one class for each speaker, such as a GMM for each.
+
+    It has no background model, so a cohort stands in for one: the mean log-likelihood of the
+    classes just below the best is subtracted from every score. The cohort is drawn from all the
+    trained classes, whichever of them a gallery holds. Scores are in nats a frame.
+
+    Arguments
+    ---------
+    classifier : torch.nn.Module
+        Its `class_scores(batch)` gives log-likelihoods [B, classes], summed over frames.
+
+    >>> from smp_speechbrain import GaussianClassifier
+    >>> batch = Batch.from_rows(torch.tensor([[0.0], [1], [10], [11]]), torch.tensor([0, 0, 1, 1]))
+    >>> back_end = ClassifierBackEnd(GaussianClassifier().fit_batches([batch]))
+    >>> back_end.identification_scores(batch, back_end.enrol([batch])).argmax(1).tolist()
+    [0, 0, 1, 1]
+    """
+
+    def __init__(self, classifier: Any) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def enrolment_stages(self) -> list[Stage]:
+        return [Stage("speakers", self.classifier)]
+
+    def enrol(self, batches: Sequence[Batch]) -> Gallery:
+        """The class of each speaker. The classifier must have been trained on these labels."""
+        last_labels = [batch.classes.max() for batch in batches]
+        if not last_labels:
+            return Gallery()
+        last = torch.stack(last_labels).max()
+        return Gallery.of({"classes": torch.arange(int(last) + 1, device=last.device)})
+
+    @torch.no_grad()
+    def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
+        require_candidates(batch, gallery, candidates)
+        scores = self.classifier.class_scores(batch)
+        n_classes = scores.shape[1]
+        if n_classes < 2:
+            raise InputError("A classifier needs at least two speakers, to compare each with.")
+        runners_up = scores.topk(2 + n_classes // CLASSES_PER_RUNNER_UP).values[:, 1:]
+        ratios = scores.gather(1, gallery["classes"][candidates]) - runners_up.mean(1, keepdim=True)
+        return (ratios / frame_counts(batch)[:, None]).float()
+
+
+def as_back_end(model: Any) -> SpeakerBackEnd:
+    """A back end as it is, the one that a model holds, or one that wraps a classifier.
+
+    >>> from smp_speechbrain import GaussianClassifier
+    >>> as_back_end(GaussianClassifier()).can_enrol
+    False
+    """
+    if isinstance(model, SpeakerBackEnd):
+        return model
+    if isinstance(held := getattr(model, "back_end", None), SpeakerBackEnd):
+        return held
+    if isinstance(model, nn.Module) and hasattr(model, "class_scores"):
+        return ClassifierBackEnd(model)
+    raise InputError(
+        f"{type(model).__name__} cannot model speakers. Give a SpeakerBackEnd, such as GMMBackEnd, "
+        "or a module with class_scores(batch)."
+    )
+
+
+def frame_counts(batch: Batch) -> Tensor:
+    """The sum of each recording's frame weights [B], kept above 0 so that it can divide."""
+    return batch.sum(batch.frame_weights).clamp(min=1e-12)
+
+
+def require_candidates(batch: Batch, gallery: Gallery, candidates: Tensor) -> None:
+    """Refuse candidates that are not [B, K] rows of the gallery."""
+    if candidates.dim() != 2 or len(candidates) != len(batch) or candidates.dtype != torch.long:
+        raise InputError(
+            f"Candidates must be torch.int64 [{len(batch)}, K], one row for each recording, "
+            f"not {candidates.dtype} {list(candidates.shape)}."
+        )
+    if ((candidates < 0) | (candidates >= len(gallery))).any():
+        raise InputError(f"Candidates must be among the {len(gallery)} speakers, counted from 0.")
