@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from smp_speechbrain.dataio import corpora, hillenbrand, kaldi
+from smp_speechbrain import corpora
+from smp_speechbrain.corpora import hillenbrand
+from smp_speechbrain.dataio import kaldi
 from smp_speechbrain.dataio.audio import read_clip
 from smp_speechbrain.dataio.synthetic import write_corpus
 

@@ -17,7 +17,7 @@ import numpy as np
 import soundfile
 
 with atheris.instrument_imports(include=["smp_speechbrain"]):
-    from smp_speechbrain.dataio.corpora import hillenbrand_formants, speaker_corpus, vowel_corpus
+    from smp_speechbrain.corpora import hillenbrand_formants, speaker_corpus, vowel_corpus
     from smp_speechbrain.dataio.kaldi import read_data_dir, read_trials
     from smp_speechbrain.errors import InputError
 

@@ -13,7 +13,7 @@ import torch
 from speechbrain.lobes.features import MFCC
 
 import smp_speechbrain as smp
-from smp_speechbrain.dataio import corpora
+from smp_speechbrain import corpora
 from smp_speechbrain.dataio.audio import read_clip
 from smp_speechbrain.dataio.clips import all_clips
 from smp_speechbrain.experiments.metrics import mean_estimate

@@ -1,1 +1,1 @@
-"""Audio, corpora, Kaldi tables, noise, the synthetic corpus and saved models."""
+"""Audio, label files, manifests, Kaldi tables, noise, the synthetic corpus and saved models."""

@@ -61,14 +61,16 @@ def check_clips(clips: Iterable[Clip], findings: Findings, tokens: bool = False)
     return checked
 
 
-def check_labels(splits: list[Split], findings: Findings, strangers: bool = False) -> None:
-    """Every clip needs a label, and without `strangers` every tested label needs training."""
+def check_labels(splits: list[Split], findings: Findings, strangers: bool, advice: str) -> None:
+    """Every clip needs a label, and without `strangers` every tested label needs training.
+
+    `advice` tells the user where labels belong.
+    """
     labels = Counter(clip.label for clip in corpus_clips(splits))
     if "" in labels:
         findings.problem(
             "labels",
-            f"{findings.folder}: {labels['']:,} utterances have no label. A Kaldi data directory "
-            "needs utt2spk for speakers, and text for words or vowels.",
+            f"{findings.folder}: {labels['']:,} utterances have no label. {advice}",
         )
         return
     if len(labels) < 2 or not all(split.train and split.test for split in splits):

@@ -11,6 +11,10 @@ from smp_speechbrain.dataio.pipes import CommandOutput
 if TYPE_CHECKING:
     from smp_speechbrain.dataio.audio import AudioInfo
 
+SIDES = ("train", "test", "valid")
+SIDE_NAMES = {"dev": "valid", "valid": "valid", "train": "train", "test": "test"}
+"""The side that a folder or manifest of each name holds. Of two for one side, the later is read."""
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -86,6 +90,9 @@ class Corpus:
     `folder` is the real path that it was read from, and `headers` has each source's rate and
     duration. `frame_seconds` is the frame shift of precomputed features. `notes` tells the user
     what was left out, and why.
+
+    `origin` is the folder of the corpus itself, which differs from `folder` in prepared data.
+    `choices` holds the `speaker_pattern` and `test_set` that shaped the clips, if any did.
     """
 
     name: str
@@ -96,6 +103,8 @@ class Corpus:
     synthetic: bool = False
     credit: str = ""
     notes: list[str] = field(default_factory=list)
+    origin: str = ""
+    choices: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def sample_rate(self) -> int:

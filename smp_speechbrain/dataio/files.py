@@ -41,3 +41,18 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 def bad_line(path: PathLike, number: int, line: str, expected: str) -> InputError:
     """The error for a line that does not parse."""
     return InputError(f"{path}, line {number}: cannot read {line[:80]!r}. Write it as {expected}.")
+
+
+def read_text(path: PathLike) -> str:
+    """The whole of a UTF-8 file."""
+    check_text_size(path)
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read()
+        if "\0" in text:
+            raise UnicodeError
+    except UnicodeError:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
+    return text

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from smp_speechbrain.dataio.audio import AudioInfo
-from smp_speechbrain.dataio.pipes import CommandOutput
 from smp_speechbrain.errors import InputError
 
 MAX_LISTED = 25  # for each topic; the rest are counted
@@ -15,15 +14,14 @@ MAX_LISTED = 25  # for each topic; the rest are counted
 class Findings:
     """Problems by topic, notes for the user, and what has been read so far.
 
-    That is each source's header (None if it is unreadable), each wav.scp command's output, and
-    the frame shift of precomputed features.
+    That is each source's header (None if it is unreadable), and the frame shift of precomputed
+    features.
     """
 
     folder: str
     problems: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     headers: dict[str, AudioInfo | None] = field(default_factory=dict)
-    commands: dict[str, CommandOutput] = field(default_factory=dict)
     frame_seconds: float | None = None
 
     @property

@@ -14,10 +14,12 @@ from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.files import PathLike, bad_line, read_lines
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.names import tidy_name
-from smp_speechbrain.dataio.pipes import CommandOutput, decoded_file
+from smp_speechbrain.dataio.pipes import decoded_file, shared_output
 from smp_speechbrain.errors import InputError
 
 DEFAULT_FRAME_SECONDS = 0.01  # Kaldi's, where there is no frame_shift file
+MIN_FRAME_SECONDS, MAX_FRAME_SECONDS = 0.001, 0.5
+OVERLAP_TABLE = "utt2overlap"  # ours: 1 where someone else speaks at the same time, and else 0
 
 # A feats.scp entry: a file or command, then perhaps a byte offset, then perhaps a range.
 _LOCATION = re.compile(r"(.*?)((?::\d+)?(?:\[[^\[\]]*\])?)", re.DOTALL)
@@ -57,8 +59,8 @@ def collect_data_dir(
     entries = _read_table(scp, findings)
     if not entries:
         findings.problem("tables", f"{scp}: lists nothing. Add a line for each recording.")
-    clips = {key: _locate(key, entry, scp, findings) for key, entry in entries.items()}
-    commands = [key for key, clip in clips.items() if _is_command(clip)]
+    clips = {key: _locate(key, entry, scp) for key, entry in entries.items()}
+    commands = [key for key, clip in clips.items() if is_command(clip)]
     if commands and not allow_pipes:
         findings.problem(
             "tables",
@@ -75,8 +77,14 @@ def collect_data_dir(
     labels = speakers
     if label_table != "utt2spk":
         labels = _read_labels(folder / label_table, clips, findings)
+    overlaps = _read_overlaps(folder / OVERLAP_TABLE, findings)
     return [
-        replace(clips[key], speaker=speakers.get(key, ""), label=labels.get(key, ""))
+        replace(
+            clips[key],
+            speaker=speakers.get(key, ""),
+            label=labels.get(key, ""),
+            overlap=overlaps.get(key),
+        )
         for key in sorted(clips)
     ]
 
@@ -147,6 +155,15 @@ def _read_labels(path: Path, clips: dict[str, Clip], findings: Findings) -> dict
     return {key: tidy_name(value) for key, value in table.items()}
 
 
+def _read_overlaps(path: Path, findings: Findings) -> dict[str, bool]:
+    """An optional table. It may list other utterances too, as Kaldi's tools do not filter it."""
+    table = _read_table(path, findings) if path.exists() else {}
+    for key, mark in table.items():
+        if mark not in ("0", "1"):
+            findings.problem("tables", f"{path}: {key} is marked {mark[:80]!r}. Write 1 or 0.")
+    return {key: mark == "1" for key, mark in table.items()}
+
+
 def _read_frame_shift(path: Path, findings: Findings) -> None:
     """Note the seconds between frames, which every directory of a corpus must share."""
     seconds = DEFAULT_FRAME_SECONDS
@@ -154,7 +171,7 @@ def _read_frame_shift(path: Path, findings: Findings) -> None:
         text = " ".join(line for _, line in read_lines(path))
         try:
             seconds = float(text)
-            if not 0.001 <= seconds <= 0.5:
+            if not MIN_FRAME_SECONDS <= seconds <= MAX_FRAME_SECONDS:
                 raise ValueError
         except ValueError:
             raise bad_line(path, 1, text, "seconds from 0.001 to 0.5, such as 0.01") from None
@@ -167,17 +184,16 @@ def _read_frame_shift(path: Path, findings: Findings) -> None:
     findings.frame_seconds = seconds
 
 
-def _locate(key: str, entry: str, scp: Path, findings: Findings) -> Clip:
+def _locate(key: str, entry: str, scp: Path) -> Clip:
     if scp.name == "feats.scp":
-        path, position = _split_location(entry)
+        path, position = split_location(entry)
         source = entry if path.endswith("|") else _resolve(path, scp.parent) + position
         return Clip(key, source, "", "", kind="features")
     if entry.endswith("|"):
         command = entry[:-1].strip()
         if decoded := decoded_file(command):
             return Clip(key, _resolve(decoded[0], scp.parent), "", "", channel=decoded[1])
-        output = findings.commands.setdefault(command, CommandOutput(command))
-        return Clip(key, command, "", "", kind="command", output=output)
+        return Clip(key, command, "", "", kind="command", output=shared_output(command))
     if in_archive := re.fullmatch(r"(.+)(:[0-9]{1,18})", entry):
         return Clip(
             key, _resolve(in_archive[1], scp.parent) + in_archive[2], "", "", kind="archive"
@@ -185,13 +201,15 @@ def _locate(key: str, entry: str, scp: Path, findings: Findings) -> Clip:
     return Clip(key, _resolve(entry, scp.parent), "", "")
 
 
-def _split_location(entry: str) -> tuple[str, str]:
+def split_location(entry: str) -> tuple[str, str]:
+    """The file or command of a feats.scp entry, and the offset and range that follow it."""
     match = _LOCATION.fullmatch(entry)
     assert match  # the pattern matches any text
     return match[1], match[2]
 
 
-def _is_command(clip: Clip) -> bool:
+def is_command(clip: Clip) -> bool:
+    """Whether reading the clip would run a shell command."""
     if clip.kind == "features":  # judged after resolving, on the very text that Kaldi's code gets
         return clip.source.endswith("|") or "|[" in clip.source
     return clip.kind == "command"

@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from smp_speechbrain.dataio.clips import Clip, Corpus
-from smp_speechbrain.dataio.kaldi import DEFAULT_FRAME_SECONDS
+from smp_speechbrain.dataio.kaldi import DEFAULT_FRAME_SECONDS, OVERLAP_TABLE
 from smp_speechbrain.dataio.outputs import RECEIPTS, Outputs, file_digest, holds
 from smp_speechbrain.dataio.pipes import decoding_command
 from smp_speechbrain.errors import InputError
@@ -63,6 +63,8 @@ def data_dir_tables(
     tables["spk2utt"] = {speaker: " ".join(own) for speaker, own in utterances.items()}
     if any(clip.label != clip.speaker for clip in clips):
         tables["text"] = {keys[clip]: _transcript(clip) for clip in clips}
+    if marked := [clip for clip in clips if clip.overlap is not None]:
+        tables[OVERLAP_TABLE] = {keys[clip]: "1" if clip.overlap else "0" for clip in marked}
     if any(clip.start or clip.end is not None for clip in clips):
         first_clips: dict[tuple[str, int | None], Clip] = {}
         tables["segments"] = {}

@@ -1,11 +1,13 @@
 """The commands of a wav.scp: running a user's once, and the one form that we write ourselves."""
 
+import os
 import re
 import shlex
 import subprocess
 import tempfile
 import threading
 import weakref
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +50,8 @@ class CommandOutput:
             ) as process,
         ):
             path = Path(output.name)
-            weakref.finalize(self, path.unlink, missing_ok=True)
+            # Unlike weakref.finalize, this also runs when a DataLoader's worker exits.
+            Finalize(self, path.unlink, kwargs={"missing_ok": True}, exitpriority=0)
             assert process.stdout
             while block := process.stdout.read(_BLOCK_BYTES):
                 if output.write(block) and output.tell() > MAX_OUTPUT_BYTES:
@@ -64,6 +67,15 @@ class CommandOutput:
                     f"{self.command}: failed with status {status} ({said}). Mend it in wav.scp."
                 )
         return path
+
+
+_outputs_in_use: weakref.WeakValueDictionary[tuple[str, str], CommandOutput]
+_outputs_in_use = weakref.WeakValueDictionary()
+
+
+def shared_output(command: str) -> CommandOutput:
+    """The output that other clips of this command already hold, or else a new one."""
+    return _outputs_in_use.setdefault((os.getcwd(), command), CommandOutput(command))
 
 
 def decoding_command(path: str, channel: int | None) -> str:

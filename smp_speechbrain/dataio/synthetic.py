@@ -16,14 +16,20 @@ from tqdm import tqdm
 from smp_speechbrain.dataio import synthesiser
 from smp_speechbrain.dataio.atomic import write_text
 from smp_speechbrain.dataio.audio import MAX_SAMPLE_RATE
-from smp_speechbrain.dataio.files import PathLike, read_lines
-from smp_speechbrain.dataio.layouts import SYNTHETIC_MARKER, read_marker
+from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.outputs import Outputs
+from smp_speechbrain.dataio.synthetic_files import (
+    FORMANTS,
+    SYNTHETIC_MARKER,
+    read_marker,
+    synthetic_formants,
+)
 from smp_speechbrain.dataio.tokens import token_id
 from smp_speechbrain.errors import InputError
 
+__all__ = ["FORMANTS", "synthetic_formants", "write_corpus"]
+
 VERSION = 2  # raise it when the same arguments give other audio
-FORMANTS = "FORMANTS.TSV"  # written last, so it also marks a speaker as finished
 _OWN_FILE = re.compile(rf"\w+/DR\d/[FM][A-Z]{{3}}\d/(S[AIX]\d+\.(WAV|PHN|WRD|TXT)|{FORMANTS})")
 _LIMITS = {
     "n_speakers": (1, 10 * 26**3),
@@ -72,19 +78,6 @@ def write_corpus(
             _write_speaker(folder, index, n_sentences, seed, sample_rate, seconds)
         write_text(marker, json.dumps({**settings, "complete": True}))
     return folder
-
-
-def synthetic_formants(folder: PathLike) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """F1 to F3 and their bandwidths in Hz at the centre of each vowel, by clip id."""
-    formants = {}
-    for path in sorted(Path(folder).rglob(FORMANTS)):
-        for _, line in read_lines(path):
-            name, *fields = line.split()
-            values = np.array(fields, dtype=float)
-            formants[name] = values[:3], values[3:]
-    if not formants:
-        raise InputError(f"{folder}: has no {FORMANTS}. Give a folder that write_corpus wrote.")
-    return formants
 
 
 def _require_untouched(root: Path) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from smp_speechbrain.dataio.corpora import textgrid_tokens, vowel_corpus
-from smp_speechbrain.dataio.timit import read_phn
+from smp_speechbrain.corpora import textgrid_tokens, vowel_corpus
+from smp_speechbrain.dataio.phn import read_phn
 from smp_speechbrain.errors import InputError
 
 RATE = 16000

@@ -12,7 +12,7 @@ import torch
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.commands.model import run_enroll
-from smp_speechbrain.dataio.corpora import speaker_corpus
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.inference import storage
 

@@ -10,7 +10,7 @@ import soundfile
 import soxr
 
 from smp_speechbrain import InputError, Recognizer
-from smp_speechbrain.dataio.corpora import speaker_corpus
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.inference.storage import load_system
 
 DECOMPOSED = unicodedata.normalize("NFD", "José")

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from smp_speechbrain import InputError, Recognizer
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio import atomic
-from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.outputs import RECEIPTS, Outputs
 from smp_speechbrain.inference.storage import load_system
 from tests.commands.test_aligner_output import annotate

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from smp_speechbrain.dataio import corpora, kaldi, pipes
+from smp_speechbrain import corpora
+from smp_speechbrain.dataio import kaldi, pipes
 from smp_speechbrain.dataio.audio import read_clip
 from smp_speechbrain.dataio.clips import all_clips
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.corpora import (
+from smp_speechbrain.corpora import (
     atom_corpus,
     hillenbrand_formants,
     recordings,
@@ -17,6 +16,7 @@ from smp_speechbrain.dataio.corpora import (
     vowel_corpus,
     word_corpus,
 )
+from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.errors import InputError
 
 
@@ -243,5 +243,5 @@ def test_real_corpora(real_data, read, name, folds, tested, credit):
 
 
 def test_reading_needs_no_torch():
-    code = "import sys, smp_speechbrain.dataio.corpora; sys.exit('torch' in sys.modules)"
+    code = "import sys, smp_speechbrain.corpora; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

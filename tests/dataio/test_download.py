@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio import download
-from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.download import content_digest, download_corpus
 from smp_speechbrain.errors import InputError
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio.audio import read_audio, read_clip
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.files import MAX_TEXT_BYTES
 from smp_speechbrain.dataio.kaldi import (
     Trial,

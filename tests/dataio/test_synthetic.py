@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.linalg import solve_toeplitz
 
+from smp_speechbrain.corpora import recordings, vowel_corpus
 from smp_speechbrain.dataio import synthesiser
 from smp_speechbrain.dataio.audio import read_clip
-from smp_speechbrain.dataio.corpora import recordings, vowel_corpus
 from smp_speechbrain.dataio.synthetic import synthetic_formants, write_corpus
 from smp_speechbrain.errors import InputError
 

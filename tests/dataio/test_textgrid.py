@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 from praatio import textgrid
 
-from smp_speechbrain.dataio.corpora import textgrid_tokens, vowel_corpus
+from smp_speechbrain.corpora import textgrid_tokens, vowel_corpus
 from smp_speechbrain.errors import InputError
 
 PHONES = ("ã", "t", "ɛ", "iː")

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 import soxr
 
-from smp_speechbrain.dataio.corpora import TIMIT_VOWELS, recordings, speaker_corpus, vowel_corpus
+from smp_speechbrain.corpora import TIMIT_VOWELS, recordings, speaker_corpus, vowel_corpus
 from smp_speechbrain.errors import InputError
 
 

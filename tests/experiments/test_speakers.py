@@ -8,8 +8,8 @@ import soundfile
 import soxr
 import torch
 
-from smp_speechbrain import Recognizer
-from smp_speechbrain.dataio import corpora, kaldi
+from smp_speechbrain import Recognizer, corpora
+from smp_speechbrain.dataio import kaldi
 from smp_speechbrain.experiments import enrolment
 from smp_speechbrain.inference.calibration import equal_error_threshold
 from smp_speechbrain.inference.storage import load_system

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from smp_speechbrain.dataio.checks import header
+from smp_speechbrain.dataio.checks import header, untrained_labels
 from smp_speechbrain.dataio.clips import Clip, Split
 from smp_speechbrain.dataio.findings import Findings, listing
 
@@ -19,6 +19,32 @@ def speaker_folds(clips: list[Clip], n_folds: int = N_FOLDS) -> list[Split]:
         partition(clips, {c.id for c in clips if fold[c.speaker] == k}.__contains__)
         for k in range(min(n_folds, len(speakers)))
     ]
+
+
+def vowel_folds(tokens: list[Clip], drop_rare: bool, findings: Findings) -> list[Split]:
+    """Speaker-disjoint folds. With `drop_rare`, labels that one fold monopolises are left out."""
+    splits = speaker_folds(tokens)
+    if len(splits) == 1:
+        findings.problem(
+            "labels",
+            f"{findings.folder}: has only the speaker {tokens[0].speaker!r}, and testing needs "
+            "another. Use a folder for each speaker, or set speaker_pattern.",
+        )
+        findings.raise_problems()
+    rare = untrained_labels(splits)
+    kept = [token for token in tokens if token.label not in rare]
+    if not (drop_rare and rare and len({token.speaker for token in kept}) > 1):
+        return splits
+    findings.notes.append(
+        f"Left out labels with too few speakers to both train and test: {listing(rare)}."
+    )
+    return vowel_folds(kept, drop_rare, findings)
+
+
+def map_clips(split: Split, change: Callable[[Clip], Clip]) -> Split:
+    """Change every clip, and sort each side by id."""
+    sides = (split.train, split.test, split.valid)
+    return Split(*(sorted(map(change, side), key=lambda clip: clip.id) for side in sides))
 
 
 def partition(clips: list[Clip], is_tested: Callable[[str], bool]) -> Split:

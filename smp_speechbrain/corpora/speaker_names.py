@@ -8,12 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from smp_speechbrain.dataio.clips import Clip, Corpus, corpus_clips
+from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import Findings, listing
 from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.errors import InputError
 
-MAX_SPEAKERS_SHOWN = 200
 FILE_NAME_PATTERN = "([^/_-]+)[_-][^/]*$"
 
 # Words that name an occasion, a place or a group, and so no person.
@@ -94,18 +93,6 @@ def check_folders_are_speakers(clips: Sequence[Clip], root: Path, findings: Find
         f"'{folder_pattern}' for the folders, or --speaker_pattern '{FILE_NAME_PATTERN}' for the "
         "file names."
     )
-
-
-def corpus_summary(corpus: Corpus) -> str:
-    """Lines for the user: each speaker with the seconds of their clips, and the corpus's notes."""
-    seconds: dict[str, float] = {}
-    for clip in corpus_clips(corpus.splits):
-        if clip.speaker and clip.speaker != clip.id:
-            seconds[clip.speaker] = seconds.get(clip.speaker, 0.0) + corpus.duration(clip)
-    shown = [f"{name} ({seconds[name]:.1f} s)" for name in sorted(seconds)]
-    count = "1 speaker" if len(shown) == 1 else f"{len(shown):,} speakers"
-    lines = [f"Found {count}: {listing(shown, MAX_SPEAKERS_SHOWN)}."] if shown else []
-    return "".join(f"{line}\n" for line in [*lines, *(f"Note: {note}" for note in corpus.notes)])
 
 
 def _may_start_with_a_person(clip: Clip) -> bool:
