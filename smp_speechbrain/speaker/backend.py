@@ -120,11 +120,14 @@ class ClassifierBackEnd(SpeakerBackEnd):
 
     def enrol(self, batches: Sequence[Batch]) -> Gallery:
         """The class of each speaker. The classifier must have been trained on these labels."""
-        last_labels = [batch.classes.max() for batch in batches]
-        if not last_labels:
-            return Gallery()
-        last = torch.stack(last_labels).max()
-        return Gallery.of({"classes": torch.arange(int(last) + 1, device=last.device)})
+        last_label = max((int(batch.classes.max()) for batch in batches), default=-1)
+        return self.trained_gallery(last_label + 1)
+
+    def trained_gallery(self, n_speakers: int) -> Gallery:
+        """The classifier's first `n_speakers` classes, on its device."""
+        tensors = (*self.classifier.buffers(), *self.classifier.parameters())
+        device = tensors[0].device if tensors else None
+        return Gallery.of({"classes": torch.arange(n_speakers, device=device)})
 
     @torch.no_grad()
     def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
@@ -134,7 +137,8 @@ class ClassifierBackEnd(SpeakerBackEnd):
         if n_classes < 2:
             raise InputError("A classifier needs at least two speakers, to compare each with.")
         runners_up = scores.topk(2 + n_classes // CLASSES_PER_RUNNER_UP).values[:, 1:]
-        ratios = scores.gather(1, gallery["classes"][candidates]) - runners_up.mean(1, keepdim=True)
+        classes = gallery["classes"].to(scores.device)[candidates]
+        ratios = scores.gather(1, classes) - runners_up.mean(1, keepdim=True)
         return (ratios / frame_counts(batch)[:, None]).float()
 
 

@@ -38,8 +38,8 @@ def migrate_state(state: dict[str, Tensor], prefix: str, back_end: GMMBackEnd) -
 
     coefficients = state[prefix + "coefficients"]
     is_fitted = coefficients.dim() == 3
-    n_speakers = len(coefficients) if is_fitted else []
-    state[prefix + "n_speakers"] = torch.tensor(n_speakers, dtype=torch.long)
+    unknown = torch.empty(0, dtype=torch.long)
+    state[prefix + "n_speakers"] = torch.tensor(len(coefficients)) if is_fitted else unknown
     for former_name, name in GALLERY_NAMES.items():
         rows = state.pop(prefix + former_name, None)
         if rows is not None and is_fitted:

@@ -14,6 +14,7 @@ from smp_speechbrain.speaker.alignment import Alignment
 from smp_speechbrain.speaker.gallery import Gallery
 
 Term = TypeVar("Term", bound="ScoreTerm")
+TermClasses = tuple[type["ScoreTerm"], ...]
 
 
 class Context(NamedTuple):
@@ -75,8 +76,8 @@ class ScoreTerm(Configured):
     [1.0, 2.0]
     """
 
-    needs: ClassVar[tuple[type["ScoreTerm"], ...]] = ()
-    replaces: ClassVar[tuple[type["ScoreTerm"], ...]] = ()
+    needs: ClassVar[TermClasses] = ()
+    replaces: ClassVar[TermClasses] = ()
     is_costly: ClassVar[bool] = False
     needs_map: ClassVar[bool] = False
     iterates: ClassVar[bool] = False

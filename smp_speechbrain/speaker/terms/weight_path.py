@@ -9,6 +9,7 @@ where densities are raised to `acoustic_scale`, and frames' weights multiplied b
 """
 
 from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ from smp_speechbrain.mixture.kernels import grouped_products
 from smp_speechbrain.mixture.module import require_at_least
 from smp_speechbrain.speaker.alignment import Alignment
 from smp_speechbrain.speaker.gallery import Gallery
-from smp_speechbrain.speaker.terms.base import Context, ScoreTerm
+from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, TermClasses
 from smp_speechbrain.speaker.terms.means import MapMeans
 from smp_speechbrain.speaker.terms.top_k import TopKMixture
 from smp_speechbrain.speaker.terms.weights import MapWeights
@@ -47,8 +48,8 @@ class WeightPath(ScoreTerm):
     [0, 1]
     """
 
-    needs = (MapWeights,)
-    replaces = (MapWeights, TopKMixture)
+    needs: ClassVar[TermClasses] = (MapWeights,)
+    replaces: ClassVar[TermClasses] = (MapWeights, TopKMixture)
     is_costly = needs_map = True
 
     def __init__(self, bias_scale: float = 0.5, path_weight: float = 1.0) -> None:
@@ -124,8 +125,8 @@ class RealignedPath(WeightPath):
     [0, 1]
     """
 
-    needs = (MapMeans, MapWeights)  # type: ignore[assignment]
-    replaces = (MapMeans, MapWeights, TopKMixture)  # type: ignore[assignment]
+    needs = (MapMeans, MapWeights)
+    replaces = (MapMeans, MapWeights, TopKMixture)
 
     def score_candidates(
         self, context: Context, alignment: Alignment, gallery: Gallery, candidates: Tensor
