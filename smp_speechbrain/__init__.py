@@ -38,6 +38,7 @@ _HOMES = {
     "SMPFeatures": "lobes.features",
     "ScoreTerm": "speaker.terms.base",
     "SharedAtoms": "smp.projection",
+    "SharedTraining": "speaker.training",
     "SpeakerBackEnd": "speaker.backend",
     "SpeakerModels": "speaker.models",
     "SpeechFrames": "lobes.frames",

@@ -50,6 +50,51 @@ def pieces(module, convert):
     return torch.tensor(module(convert(FEATS))[0])
 
 
+def gmm_back_end(name="drift"):
+    return fitted(name, DATA).back_end
+
+
+def back_end_scores(module, convert):
+    batch = replace(DATA, frames=convert(DATA.frames))
+    return module.identification_scores(batch, module.enrol([batch]))
+
+
+def speaker_term(name, place):
+    """One term of a zoo model's back end, which is scored with the others as they were."""
+
+    def term_scores(term, convert):
+        back_end = instance(name).back_end
+        back_end.terms[place] = term
+        return back_end_scores(back_end, convert)
+
+    return lambda: gmm_back_end(name).terms[place], term_scores
+
+
+SPEAKER_MODULES = {
+    "gmm_back_end": (gmm_back_end, back_end_scores),
+    "classifier_back_end": (
+        lambda: smp.ClassifierBackEnd(fitted("classifier", DATA)),
+        back_end_scores,
+    ),
+    "any_back_end": (smp.SpeakerBackEnd, lambda module, _: module.embed(DATA)),
+    "shared_training": (
+        lambda: smp.SharedTraining(gmm_back_end()).fit_batches([DATA], 2),
+        lambda module, convert: back_end_scores(module.back_end, convert),
+    ),
+    "paper_speakers": (
+        lambda: smp.PaperMalcomSpeakers(smp.MalcomX(2, 2)).fit_batches([DATA], 1),
+        partial(model_scores, "paper_speakers"),
+    ),
+    "gallery": (lambda: fitted("ubm", DATA).gallery, lambda module, _: module["log_weight_ratios"]),
+    "any_term": (smp.ScoreTerm, lambda module, _: torch.tensor(float(module.is_on))),
+    "map_means": speaker_term("variation", 0),
+    "map_weights": speaker_term("ubm", 1),
+    "top_k": speaker_term("ubm", 2),
+    "residual_covariance": speaker_term("variation", 3),
+    "weight_path": speaker_term("drift", 4),
+    "realigned_path": speaker_term("malcom_speakers", 4),
+    "mean_path": speaker_term("drift", 5),
+}
 MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for name in MODELS} | {
     "detector": (detector, frame_scores),
     "distance": (lambda: smp.FrameDistance(2), frame_scores),
@@ -64,6 +109,7 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
     "path": (lambda: smp.PathFeatures(fitted("malcomx", DATA), append=True), from_feats),
     "tokenizer": (lambda: smp.SpeechTokenizer(fitted("kmeans", DATA), 8).fit(FEATS), pieces),
 }
+MODULES |= SPEAKER_MODULES
 
 
 @cache
