@@ -1,42 +1,35 @@
-# The model for `inspect`: MALCOM X's jitter and the abruptness of change, weighed by a
-# classifier that learns from disordered copies of the training speech.
-seed: 0
-sample_rate: 16000
+# The model for `inspect`. It has two kinds of cue: how much the frames disagree with MALCOM X's
+# smooth path, and how abruptly the cepstrum changes. A classifier learns to weigh them from copies
+# of the training speech that are shuffled, cut and cross-faded.
 
-n_mels: 64
-n_mfcc: 64
-win_length: 36
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/anomaly_mfcc, parts/continuity_map]
 
-n_components: 64
-n_dimensions: 8
-cutoff_hz: 8.0
+n_mels: 64                  # mel bands in the spectrum; more resolve finer detail
+n_mfcc: 64                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+win_length: 36              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+n_components: 64            # Gaussians that model normal speech; more need more data
+n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+n_features: 20              # the first cepstral coefficients, which are all that MALCOM X sees
+reach: 10                   # a recording scores as its worst stretch, of this many frames on either
+                            # side of a frame; fewer favour brief anomalies
+n_cue_components: 4         # Gaussians for each kind of frame in the classifier; more need more
+                            # data
+shrinkage: 300              # imagined frames of the pooled covariance that each of those Gaussians
+                            # gets; more guard against overfitting
+number_of_epochs: 8         # the most passes of EM over the training data
 
-n_features: 20
-reach: 10
-n_cue_components: 4
-shrinkage: 300
-
-number_of_epochs: 8
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        deltas: false
-        n_mfcc: !ref <n_mfcc>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-
+# Scores each frame by the log odds that it was edited.
 model: !new:smp_speechbrain.DisorderDetector
-    model: !new:smp_speechbrain.MalcomX
+    model: !new:smp_speechbrain.MalcomX  # the Gaussians and their continuity map
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>
         seed: !ref <seed>
-    classifier: !new:smp_speechbrain.GaussianClassifier
-        covariance: full
+    classifier: !new:smp_speechbrain.GaussianClassifier  # tells normal frames from edited ones
+        covariance: full  # models the correlations between the cues
         n_components: !ref <n_cue_components>
         shrinkage: !ref <shrinkage>
         seed: !ref <seed>

@@ -1,22 +1,12 @@
-# The untrained baseline: the distance between neighbouring frames.
-seed: 0
-sample_rate: 16000
+# The untrained baseline: an anomaly is a large distance between neighbouring MFCC frames.
 
-n_mels: 40
-n_mfcc: 20
-win_length: 50
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/anomaly_mfcc]
 
-reach: 15
+n_mfcc: 20                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+reach: 15                   # a recording scores as its worst stretch, of this many frames on either
+                            # side of a frame; fewer favour brief anomalies
 
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        deltas: false
-        n_mfcc: !ref <n_mfcc>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-
+# Scores the distance from each frame to the next. Higher is more anomalous.
 model: !new:smp_speechbrain.FrameDistance
     reach: !ref <reach>

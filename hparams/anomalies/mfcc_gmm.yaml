@@ -1,27 +1,14 @@
-# A mixture, whose score the order of the frames cannot change.
-seed: 0
-sample_rate: 16000
+# A control: a Gaussian mixture, whose score does not depend on the order of the frames.
 
-n_mels: 40
-n_mfcc: 20
-win_length: 50
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/anomaly_mfcc, parts/em]
 
-n_components: 64
+n_mfcc: 20                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 64            # Gaussians that model normal speech; more need more data
+number_of_epochs: 30        # the most passes of EM over the training data
 
-number_of_epochs: 30
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        deltas: false
-        n_mfcc: !ref <n_mfcc>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-
+# Scores minus the mean log density of the frames. Higher is more anomalous.
 model: !new:smp_speechbrain.Surprise
-    model: !new:smp_speechbrain.GaussianMixture
+    model: !new:smp_speechbrain.GaussianMixture  # the density of normal speech
         n_components: !ref <n_components>
         seed: !ref <seed>

@@ -1,36 +1,24 @@
-# Plain MALCOM on quantised frames.
-seed: 0
-sample_rate: 16000
+# Plain MALCOM on quantised MFCC frames: an anomaly is a run of codes that no smooth path explains.
 
-n_mels: 40
-n_mfcc: 20
-win_length: 50
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/anomaly_mfcc, parts/continuity_map]
 
-n_components: 64
-n_dimensions: 8
-cutoff_hz: 8.0
+n_mfcc: 20                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 64            # k-means centres in the codebook; more quantise the frames more finely
+n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+reach: 10                   # a recording scores as its worst stretch, of this many frames on either
+                            # side of a frame; fewer favour brief anomalies
+number_of_epochs: 12        # the most passes of EM over the training data
 
-reach: 10
-
-number_of_epochs: 12
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        deltas: false
-        n_mfcc: !ref <n_mfcc>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-
+# Vector quantisation: replaces each frame by the number of its nearest k-means centre.
 transform: !new:smp_speechbrain.KMeans
     n_components: !ref <n_components>
     seed: !ref <seed>
 
+# Scores path jitter: how much the frames disagree with any smooth path. Higher is more anomalous.
 model: !new:smp_speechbrain.Surprise
-    model: !new:smp_speechbrain.Malcom
+    model: !new:smp_speechbrain.Malcom  # the continuity map of the codes
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>

@@ -1,32 +1,19 @@
-# MALCOM X: where the frames pull the smooth path to and fro.
-seed: 0
-sample_rate: 16000
+# MALCOM X on MFCC: an anomaly is a run of frames that no smooth hidden path explains.
 
-n_mels: 40
-n_mfcc: 20
-win_length: 50
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/anomaly_mfcc, parts/continuity_map]
 
-n_components: 64
-n_dimensions: 8
-cutoff_hz: 8.0
+n_mfcc: 20                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 64            # Gaussians that model normal speech; more need more data
+n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+reach: 10                   # a recording scores as its worst stretch, of this many frames on either
+                            # side of a frame; fewer favour brief anomalies
+number_of_epochs: 12        # the most passes of EM over the training data
 
-reach: 10
-
-number_of_epochs: 12
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        deltas: false
-        n_mfcc: !ref <n_mfcc>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-
+# Scores path jitter: how much the frames disagree with any smooth path. Higher is more anomalous.
 model: !new:smp_speechbrain.Surprise
-    model: !new:smp_speechbrain.MalcomX
+    model: !new:smp_speechbrain.MalcomX  # the Gaussians and their continuity map
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>

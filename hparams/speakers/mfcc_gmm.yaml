@@ -1,33 +1,21 @@
-# An independent mixture for each speaker.
-seed: 0
-sample_rate: 16000
+# The baseline: an independent Gaussian mixture for each speaker, on MFCC.
 
-n_mels: 64
-n_mfcc: 48
-deltas: false
-win_length: 64
-hop_length: 20
-speech_range_db: 25
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/speaker_mfcc]
 
-n_components: 4
-covariance: full
-shrinkage: 200
-variance_floor: 0.01
+n_mels: 64                  # mel bands in the spectrum; more resolve finer detail
+n_mfcc: 48                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 4             # Gaussians for each speaker; more need more speech
+covariance: full            # diagonal or full; full models correlations, and needs more data
+shrinkage: 200              # imagined frames of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+variance_floor: 0.01        # the least variance, as a share of the data's; stops Gaussians
+                            # collapsing
+number_of_epochs: 4         # the most passes of EM over the training data
+tolerance: 0.01             # EM stops early when an epoch changes its objective by less than this,
+                            # in nats a frame
 
-number_of_epochs: 4
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-    hop_length: !ref <hop_length>
-    speech_range_db: !ref <speech_range_db>
-
+# One Gaussian mixture for each speaker, trained on that speaker's frames alone.
 model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>
     covariance: !ref <covariance>

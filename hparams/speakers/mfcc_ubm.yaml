@@ -1,61 +1,12 @@
-# A MAP-adapted GMM-UBM on SpeechBrain's MFCC.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm]
+# A GMM-UBM on MFCC: each speaker is adapted from one universal background model (UBM).
 
-n_mels: 128
-n_mfcc: 96
-deltas: false
-win_length: 64
-hop_length: 20
-speech_range_db: 25
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/speaker_mfcc, parts/ubm]
 
-n_components: 32
-frames_per_component: 1000
-covariance: full
-shrinkage: 200
-variance_floor: 0.01
+baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
 
-relevance: 8
-top_k: 0
-acoustic_scale: 0.25
-weight_scale: 0.4
-persistence: 0.3
-reach: 25
-offset_scale: 0.8
-session_share: 0.6
-spread_scale: 0.1
-
-number_of_epochs: 3
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-    hop_length: !ref <hop_length>
-    speech_range_db: !ref <speech_range_db>
-
-universal: !new:smp_speechbrain.GaussianMixture
-    n_components: !ref <n_components>
-    frames_per_component: !ref <frames_per_component>
-    covariance: !ref <covariance>
-    shrinkage: !ref <shrinkage>
-    variance_floor: !ref <variance_floor>
-    seed: !ref <seed>
-
-model: !new:smp_speechbrain.SpeakerModels
-    universal: !ref <universal>
-    relevance: !ref <relevance>
-    top_k: !ref <top_k>
-    acoustic_scale: !ref <acoustic_scale>
-    weight_scale: !ref <weight_scale>
-    persistence: !ref <persistence>
-    reach: !ref <reach>
-    offset_scale: !ref <offset_scale>
-    session_share: !ref <session_share>
-    spread_scale: !ref <spread_scale>
+n_mfcc: 96                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 32            # the most Gaussians in the UBM; more need more data and time
+relevance: 8                # MAP relevance factor: the frames that move a mean half way from the
+                            # UBM to the speaker's own; more keeps speakers nearer the UBM
+number_of_epochs: 3         # the most passes of EM over the training data

@@ -1,30 +1,17 @@
-# The baseline tokenizer: each frame's nearest k-means centre.
-seed: 0
-sample_rate: 16000
+# The baseline tokenizer: a frame's unit is its nearest k-means centre.
 
-n_mels: 24
-n_mfcc: 13
-deltas: false
-remove_mean: true
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/unit_mfcc, parts/em]
 
-n_components: 64
-vocab_size: 512
+n_mfcc: 13                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 64            # units, one for each centre; more tell finer sounds apart
+vocab_size: 512             # SentencePiece pieces that runs of units are merged into; more give
+                            # shorter sequences
+number_of_epochs: 30        # the most passes of k-means over the training data
 
-number_of_epochs: 30
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-
+# Gives each frame a unit, collapses repeats, and merges the units into SentencePiece pieces.
 model: !new:smp_speechbrain.SpeechTokenizer
-    model: !new:smp_speechbrain.KMeans
+    model: !new:smp_speechbrain.KMeans  # assigns a unit to each frame
         n_components: !ref <n_components>
         seed: !ref <seed>
     vocab_size: !ref <vocab_size>

@@ -1,33 +1,20 @@
-# Each frame's most probable MALCOM X component, given the path around it.
-seed: 0
-sample_rate: 16000
+# A tokenizer in which a frame's unit is its most probable MALCOM X Gaussian, given the smooth
+# hidden path through the frames around it.
 
-n_mels: 24
-n_mfcc: 13
-deltas: false
-remove_mean: true
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/unit_mfcc, parts/continuity_map]
 
-n_components: 64
-vocab_size: 512
+n_mfcc: 13                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 64            # units, one for each Gaussian; more tell finer sounds apart
+vocab_size: 512             # SentencePiece pieces that runs of units are merged into; more give
+                            # shorter sequences
+n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+number_of_epochs: 15        # the most passes of EM over the training data
 
-n_dimensions: 8
-cutoff_hz: 8.0
-
-number_of_epochs: 15
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    speech_range_db: null
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-
+# Gives each frame a unit, collapses repeats, and merges the units into SentencePiece pieces.
 model: !new:smp_speechbrain.SpeechTokenizer
-    model: !new:smp_speechbrain.MalcomX
+    model: !new:smp_speechbrain.MalcomX  # the Gaussians and their continuity map
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>

@@ -1,37 +1,20 @@
-# A control: one shrunk Gaussian a vowel on the LDA projection of smp's spectrum.
-seed: 0
-sample_rate: 16000
-baselines: [smp]
+# A control for smp: the same spectrum, with linear discriminant analysis (LDA) in place of atoms.
 
-n_mels: 20
-win_length: 50
-f_max: 5500
-pitch_warp: 0.25
-warp_doubt: 0.06
-voice_seconds: 3.0
-estimate_noise: true
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_spectrum, parts/em]
 
-n_dimensions: 16
-shrinkage: 100
-ridge: 0.3
+baselines: [smp]            # the report tests this system against these, if they ran
 
-number_of_epochs: 8
-tolerance: 0.001
+n_dimensions: 16            # the most dimensions that the projection keeps; more keep finer detail
+shrinkage: 100              # imagined tokens of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+ridge: 0.3                  # trains as if white noise of this share of the pooled variance were
+                            # added; more gives broader Gaussians
+number_of_epochs: 8         # the most passes of EM over the training data
 
-front_end: !new:smp_speechbrain.TokenSpectra
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-    f_max: !ref <f_max>
-    pitch_warp: !ref <pitch_warp>
-    warp_doubt: !ref <warp_doubt>
-    voice_seconds: !ref <voice_seconds>
-    estimate_noise: !ref <estimate_noise>
-
-transform: !new:smp_speechbrain.VoiceNormalizer
-
+# Projects the spectrum to n_dimensions, and fits one full-covariance Gaussian to each vowel.
 model: !new:smp_speechbrain.ProjectedClassifier
-    method: lda
+    method: lda  # the directions that best separate the vowels
     n_dimensions: !ref <n_dimensions>
     shrinkage: !ref <shrinkage>
     ridge: !ref <ridge>

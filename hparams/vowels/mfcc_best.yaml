@@ -1,35 +1,27 @@
-# The best Gaussian classifier on SpeechBrain's MFCC of the centre frame.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm]
-featured: true
+# A tuned baseline: regularised full-covariance Gaussians on the MFCC of the centre frame.
 
-n_mels: 24
-n_mfcc: 16
-win_length: 50
-f_max: 5500
-pitch_warp: 0.0
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_mfcc, parts/gmm_classifier]
 
-n_components: 3
-covariance: full
-shrinkage: 100
-ridge: 0.3
+baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+featured: true              # the report shows this system in detail
 
-number_of_epochs: 8
-tolerance: 0.001
+n_mfcc: 16                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
+                            # spectral detail
+win_length: 50              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
+pitch_warp: 0.0             # F0-based vocal tract length normalisation (VTLN): frequencies are
+                            # scaled by (F0 / 180 Hz) to this power; 0 is off
+n_components: 3             # Gaussians in each class's mixture; more need more data
+number_of_epochs: 8         # the most passes of EM over the training data
 
+# Turns each vowel token into the MFCC of its centre frame.
 front_end: !new:smp_speechbrain.TokenCepstra
-    features: !name:speechbrain.lobes.features.MFCC
+    features: !name:speechbrain.lobes.features.MFCC  # computes each frame's features
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     n_mfcc: !ref <n_mfcc>
     win_length: !ref <win_length>
     f_max: !ref <f_max>
     pitch_warp: !ref <pitch_warp>
-
-model: !new:smp_speechbrain.GaussianClassifier
-    n_components: !ref <n_components>
-    covariance: !ref <covariance>
-    shrinkage: !ref <shrinkage>
-    ridge: !ref <ridge>
-    seed: !ref <seed>

@@ -1,25 +1,17 @@
-# The SMP paper's baseline: 12 MFCC of the centre frame, and 16 diagonal Gaussians a vowel.
-seed: 0
-sample_rate: 16000
+# The SMP paper's baseline: 12 MFCC of the centre frame, and 16 diagonal Gaussians for each vowel.
 
-n_mels: 24
-n_mfcc: 12
-win_length: 25
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_mfcc, parts/em]
 
-n_components: 16
-covariance: diagonal
-variance_floor: 0.01
+n_mfcc: 12                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
+                            # spectral detail
+n_components: 16            # Gaussians in each class's mixture; more need more data
+covariance: diagonal        # diagonal or full; full models correlations, and needs more data
+variance_floor: 0.01        # the least variance, as a share of the data's; stops Gaussians
+                            # collapsing
+number_of_epochs: 20        # the most passes of EM over the training data
 
-number_of_epochs: 20
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.TokenCepstra
-    features: !name:speechbrain.lobes.features.MFCC
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    n_mfcc: !ref <n_mfcc>
-    win_length: !ref <win_length>
-
+# One Gaussian mixture for each class. The class of highest likelihood wins.
 model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>
     covariance: !ref <covariance>

@@ -1,29 +1,35 @@
-# The whole vowel as MFCC trajectories and its duration.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_best]
+# The whole vowel, as the trajectories of its MFCC and its duration.
 
-n_mels: 24
-n_mfcc: 12
-win_length: 40
-f_max: 5500
-n_frames: 7
-span: 1.2
-n_cosines: 4
-pitch_warp: 0.0
-warp_doubt: 0.0
-voice_seconds: 0.0
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_mfcc, parts/vowel_normalisation, parts/gmm_classifier]
 
-n_components: 1
-covariance: full
-shrinkage: 150
-ridge: 0.4
+baselines: [mfcc_best]      # the report tests this system against these, if they ran
 
-number_of_epochs: 8
-tolerance: 0.001
+n_mfcc: 12                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
+                            # spectral detail
+win_length: 40              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
+n_frames: 7                 # frames taken at even steps across the vowel; more follow faster change
+span: 1.2                   # share of the vowel's duration that those frames cover; above 1 they
+                            # reach into the neighbouring sounds
+n_cosines: 4                # cosines that describe each coefficient's trajectory; more follow
+                            # faster change
+pitch_warp: 0.0             # F0-based vocal tract length normalisation (VTLN): frequencies are
+                            # scaled by (F0 / 180 Hz) to this power; 0 is off
+voice_seconds: 0.0          # seconds on either side of a vowel whose long-term spectrum is used to
+                            # normalise for speaker and microphone; 0 is off
+n_components: 1             # Gaussians in each class's mixture; more need more data
+shrinkage: 150              # imagined tokens of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+ridge: 0.4                  # trains as if white noise of this share of the pooled variance were
+                            # added; more gives broader Gaussians
+number_of_epochs: 8         # the most passes of EM over the training data
 
+# Turns each vowel token into one vector: the cosine weights of each trajectory, and the log
+# duration.
 front_end: !new:smp_speechbrain.TokenCepstra
-    features: !name:speechbrain.lobes.features.MFCC
+    features: !name:speechbrain.lobes.features.MFCC  # computes each frame's features
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     n_mfcc: !ref <n_mfcc>
@@ -35,12 +41,3 @@ front_end: !new:smp_speechbrain.TokenCepstra
     pitch_warp: !ref <pitch_warp>
     warp_doubt: !ref <warp_doubt>
     voice_seconds: !ref <voice_seconds>
-
-transform: !new:smp_speechbrain.VoiceNormalizer
-
-model: !new:smp_speechbrain.GaussianClassifier
-    n_components: !ref <n_components>
-    covariance: !ref <covariance>
-    shrinkage: !ref <shrinkage>
-    ridge: !ref <ridge>
-    seed: !ref <seed>

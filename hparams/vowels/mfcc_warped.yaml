@@ -1,26 +1,21 @@
-# MFCC with smp's pitch and voice normalisation: the control that shows what the atoms themselves add.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_best]
+# MFCC with the speaker normalisation of smp. This control shows what the atoms themselves add.
 
-n_mels: 24
-n_mfcc: 16
-win_length: 50
-f_max: 5500
-pitch_warp: 0.25
-warp_doubt: 0.06
-voice_seconds: 3.0
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_mfcc, parts/vowel_normalisation, parts/gmm_classifier]
 
-n_components: 2
-covariance: full
-shrinkage: 100
-ridge: 0.3
+baselines: [mfcc_best]      # the report tests this system against these, if they ran
 
-number_of_epochs: 8
-tolerance: 0.001
+n_mfcc: 16                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
+                            # spectral detail
+win_length: 50              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
+n_components: 2             # Gaussians in each class's mixture; more need more data
+number_of_epochs: 8         # the most passes of EM over the training data
 
+# Turns each vowel token into the MFCC of its centre frame, after VTLN.
 front_end: !new:smp_speechbrain.TokenCepstra
-    features: !name:speechbrain.lobes.features.MFCC
+    features: !name:speechbrain.lobes.features.MFCC  # computes each frame's features
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     n_mfcc: !ref <n_mfcc>
@@ -29,12 +24,3 @@ front_end: !new:smp_speechbrain.TokenCepstra
     pitch_warp: !ref <pitch_warp>
     warp_doubt: !ref <warp_doubt>
     voice_seconds: !ref <voice_seconds>
-
-transform: !new:smp_speechbrain.VoiceNormalizer
-
-model: !new:smp_speechbrain.GaussianClassifier
-    n_components: !ref <n_components>
-    covariance: !ref <covariance>
-    shrinkage: !ref <shrinkage>
-    ridge: !ref <ridge>
-    seed: !ref <seed>

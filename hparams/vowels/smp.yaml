@@ -1,40 +1,27 @@
-# The default SMP/EM on the centre frame.
-seed: 0
-sample_rate: 16000
+# The default SMP/EM: each vowel learns its own Gabor atoms (windowed cosines along the frequency
+# axis) on the spectrum of the centre frame.
+
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/vowel_spectrum, parts/em]
+
+# The report tests this system against these, if they ran.
 baselines: [mfcc_gmm, mfcc_best, mfcc_warped]
-featured: true
+featured: true              # the report shows this system in detail
 
-n_mels: 20
-win_length: 50
-f_max: 5500
-pitch_warp: 0.25
-warp_doubt: 0.06
-voice_seconds: 3.0
-estimate_noise: true
+n_atoms: 20                 # the most Gabor atoms for each cluster; more describe finer detail
+min_gain: 0.5               # nats of log-likelihood a token that an atom must add; more keeps fewer
+                            # atoms
+n_clusters: 4               # the most clusters in a class, each with its own atoms; more need more
+                            # data
+tokens_per_cluster: 1500    # training tokens that each cluster needs, so a small class gets fewer
+n_components: 1             # Gaussians in each cluster; more need more data
+shrinkage: 40               # imagined tokens of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+ridge: 0.35                 # trains as if white noise of this share of the pooled variance were
+                            # added; more gives broader Gaussians
+number_of_epochs: 4         # the most passes of EM over the training data
 
-n_atoms: 20
-min_gain: 0.5
-n_clusters: 4
-tokens_per_cluster: 1500
-n_components: 1
-shrinkage: 40
-ridge: 0.35
-
-number_of_epochs: 4
-tolerance: 0.001
-
-front_end: !new:smp_speechbrain.TokenSpectra
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    win_length: !ref <win_length>
-    f_max: !ref <f_max>
-    pitch_warp: !ref <pitch_warp>
-    warp_doubt: !ref <warp_doubt>
-    voice_seconds: !ref <voice_seconds>
-    estimate_noise: !ref <estimate_noise>
-
-transform: !new:smp_speechbrain.VoiceNormalizer
-
+# Learns each vowel's Gabor atoms together with the Gaussians of their coefficients.
 model: !new:smp_speechbrain.SMPClassifier
     n_atoms: !ref <n_atoms>
     min_gain: !ref <min_gain>

@@ -1,27 +1,32 @@
-# SMP/EM with the paper's algorithm and sizes. The paper's raw power is compression: 1.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm]
+# SMP/EM with the algorithm and sizes of Wang, Lee and Juang's paper. It departs from the paper in
+# one setting, compression.
 
-n_mels: 32
-win_length: 25
-compression: 0.2
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/common, parts/em]
 
-n_clusters: 4
-n_components: 4
-stop_fraction: 0.05
+baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
 
-number_of_epochs: 8
-tolerance: 0.001
+n_mels: 32                  # mel bands in the spectrum; more resolve finer detail
+win_length: 25              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+compression: 0.2            # power to which the mel spectrum is raised; 1 is the paper's raw power,
+                            # on which the method fails, and 0 takes logs
+n_clusters: 4               # clusters in each vowel, each with its own atoms; more need more data
+n_components: 4             # diagonal Gaussians in each cluster; more need more data
+stop_fraction: 0.05         # pursuit ends at the first atom with at most this share of the
+                            # cluster's variance; less keeps more atoms
+number_of_epochs: 8         # the most passes of EM over the training data
 
+# Turns each vowel token into the mel spectrum of its centre frame.
 front_end: !new:smp_speechbrain.TokenSpectra
-    f_max: null
-    pitch_warp: 0
+    f_max: null  # bands reach half the sample rate
+    pitch_warp: 0  # no vocal tract length normalisation
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
     win_length: !ref <win_length>
     compression: !ref <compression>
 
+# Each cluster takes the Gabor atoms of most energy, and models their coefficients with Gaussians.
 model: !new:smp_speechbrain.PaperSMPClassifier
     n_clusters: !ref <n_clusters>
     n_components: !ref <n_components>

@@ -1,27 +1,31 @@
-# The whole vowel through time-frequency atoms.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_segment]
-featured: true
+# SMP/EM on the whole vowel, with Gabor atoms that span both time and frequency.
 
-n_mels: 16
-win_length: 40
-f_max: 5500
-n_frames: 7
-span: 1.2
-pitch_warp: 0.25
-warp_doubt: 0.06
-voice_seconds: 3.0
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/common, parts/vowel_normalisation, parts/em]
 
-n_atoms: 48
-min_gain: 0.5
-n_clusters: 1
-shrinkage: 150
-ridge: 0.5
+baselines: [mfcc_segment]   # the report tests this system against these, if they ran
+featured: true              # the report shows this system in detail
 
-number_of_epochs: 8
-tolerance: 0.001
+n_mels: 16                  # mel bands in the spectrum; more resolve finer detail
+win_length: 40              # ms in the analysis window; longer resolves frequency better, time
+                            # worse
+f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
+n_frames: 7                 # frames taken at even steps across the vowel; more follow faster change
+span: 1.2                   # share of the vowel's duration that those frames cover; above 1 they
+                            # reach into the neighbouring sounds
+n_atoms: 48                 # the most Gabor atoms for each cluster; more describe finer detail
+min_gain: 0.5               # nats of log-likelihood a token that an atom must add; more keeps fewer
+                            # atoms
+n_clusters: 1               # the most clusters in a class, each with its own atoms; more need more
+                            # data
+shrinkage: 150              # imagined tokens of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+ridge: 0.5                  # trains as if white noise of this share of the pooled variance were
+                            # added; more gives broader Gaussians
+number_of_epochs: 8         # the most passes of EM over the training data
 
+# Turns each vowel token into one vector of n_frames log-mel spectra, which also carries its
+# duration.
 front_end: !new:smp_speechbrain.TokenSpectra
     sample_rate: !ref <sample_rate>
     n_mels: !ref <n_mels>
@@ -33,8 +37,7 @@ front_end: !new:smp_speechbrain.TokenSpectra
     warp_doubt: !ref <warp_doubt>
     voice_seconds: !ref <voice_seconds>
 
-transform: !new:smp_speechbrain.VoiceNormalizer
-
+# Learns each vowel's Gabor atoms together with the Gaussians of their coefficients.
 model: !new:smp_speechbrain.SMPClassifier
     n_atoms: !ref <n_atoms>
     min_gain: !ref <min_gain>

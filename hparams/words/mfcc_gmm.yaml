@@ -1,31 +1,18 @@
-# A mixture for each word, blind to the order of the frames.
-seed: 0
-sample_rate: 16000
+# The baseline: a Gaussian mixture for each word, which ignores the order of the frames.
 
-n_mels: 24
-n_mfcc: 9
-deltas: true
-remove_mean: true
-speech_range_db: 30
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/word_mfcc]
 
-n_components: 16
-covariance: diagonal
-shrinkage: 1000
+n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 16            # Gaussians for each word; more need more data
+covariance: diagonal        # diagonal or full; full models correlations, and needs more data
+shrinkage: 1000             # imagined frames of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+number_of_epochs: 10        # the most passes of EM over the training data
+tolerance: 0.01             # EM stops early when an epoch changes its objective by less than this,
+                            # in nats a frame
 
-number_of_epochs: 10
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    trim: true
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-    speech_range_db: !ref <speech_range_db>
-
+# One Gaussian mixture for each class. The class of highest likelihood wins.
 model: !new:smp_speechbrain.GaussianClassifier
     n_components: !ref <n_components>
     covariance: !ref <covariance>

@@ -1,39 +1,14 @@
-# Left-to-right HMMs with Gaussian emissions on MFCC.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm]
+# A left-to-right GMM-HMM for each word, on MFCC.
 
-n_mels: 24
-n_mfcc: 9
-deltas: true
-remove_mean: true
-speech_range_db: 30
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/word_mfcc, parts/gmm_hmm]
 
-n_states: 8
-n_components: 1
-covariance: diagonal
-shrinkage: 1000
-ridge: 0.0
+baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
 
-number_of_epochs: 5
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    trim: true
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-    speech_range_db: !ref <speech_range_db>
-
-model: !new:smp_speechbrain.HMMClassifier
-    emissions: !new:smp_speechbrain.GaussianClassifier
-        n_components: !ref <n_components>
-        covariance: !ref <covariance>
-        shrinkage: !ref <shrinkage>
-        ridge: !ref <ridge>
-        seed: !ref <seed>
-    n_states: !ref <n_states>
+n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_states: 8                 # states in each class's left-to-right HMM; more follow finer timing
+n_components: 1             # Gaussians in each state; more need more data
+covariance: diagonal        # diagonal or full; full models correlations, and needs more data
+ridge: 0.0                  # trains as if white noise of this share of the pooled variance were
+                            # added; more gives broader Gaussians
+number_of_epochs: 5         # the most passes of EM over the training data

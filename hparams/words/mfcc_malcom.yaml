@@ -1,41 +1,25 @@
-# Plain MALCOM for each word, on frames quantised by one codebook.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm]
+# Plain MALCOM for each word, on MFCC frames that one shared codebook quantises.
 
-n_mels: 24
-n_mfcc: 9
-deltas: true
-remove_mean: false
-speech_range_db: 30
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/word_mfcc, parts/word_path]
 
-n_components: 64
+baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
 
-n_dimensions: 4
-cutoff_hz: 12.0
-n_mean_points: 8
-solver_steps: 5
+n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
+remove_mean: false          # true subtracts each recording's mean frame, removing a fixed channel
+n_components: 64            # k-means centres in the codebook; more quantise the frames more finely
+n_dimensions: 4             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+number_of_epochs: 5         # the most passes of EM over the training data
 
-number_of_epochs: 5
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    trim: true
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-    speech_range_db: !ref <speech_range_db>
-
+# Vector quantisation: replaces each frame by the number of its nearest k-means centre.
 transform: !new:smp_speechbrain.KMeans
     n_components: !ref <n_components>
     seed: !ref <seed>
 
+# One model for each word. The word of highest likelihood wins.
 model: !new:smp_speechbrain.WordModels
-    template: !new:smp_speechbrain.Malcom
+    template: !new:smp_speechbrain.Malcom  # copied and trained for each word
         n_components: !ref <n_components>
         n_dimensions: !ref <n_dimensions>
         cutoff_hz: !ref <cutoff_hz>

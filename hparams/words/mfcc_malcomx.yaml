@@ -1,40 +1,23 @@
-# MALCOM X for each word, with a mean path that stretches to the word's length.
-seed: 0
-sample_rate: 16000
-baselines: [mfcc_gmm, mfcc_hmm]
-featured: true
+# MALCOM X for each word: a Gaussian mixture whose weights follow a smooth hidden path.
 
-n_mels: 24
-n_mfcc: 9
-deltas: true
-remove_mean: true
-speech_range_db: 30
+# The shared files that this one starts from. A key below replaces theirs.
+include: [parts/word_mfcc, parts/word_path]
 
-n_components: 8
-covariance: diagonal
-shrinkage: 1000
+baselines: [mfcc_gmm, mfcc_hmm]  # the report tests this system against these, if they ran
+featured: true              # the report shows this system in detail
 
-n_dimensions: 4
-cutoff_hz: 12.0
-n_mean_points: 8
-solver_steps: 5
+n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
+n_components: 8             # Gaussians for each word; more need more data
+covariance: diagonal        # diagonal or full; full models correlations, and needs more data
+shrinkage: 1000             # imagined frames of the pooled covariance that each Gaussian gets; more
+                            # guard against overfitting
+n_dimensions: 4             # dimensions of the continuity map, the space in which the hidden path
+                            # moves; more let it follow more kinds of change
+number_of_epochs: 5         # the most passes of EM over the training data
 
-number_of_epochs: 5
-tolerance: 0.01
-
-front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:speechbrain.lobes.features.MFCC
-        context: false
-        n_mfcc: !ref <n_mfcc>
-        deltas: !ref <deltas>
-    trim: true
-    sample_rate: !ref <sample_rate>
-    n_mels: !ref <n_mels>
-    remove_mean: !ref <remove_mean>
-    speech_range_db: !ref <speech_range_db>
-
+# One model for each word. The word of highest likelihood wins.
 model: !new:smp_speechbrain.WordModels
-    template: !new:smp_speechbrain.MalcomX
+    template: !new:smp_speechbrain.MalcomX  # copied and trained for each word
         n_components: !ref <n_components>
         covariance: !ref <covariance>
         shrinkage: !ref <shrinkage>
