@@ -1,4 +1,4 @@
-"""Coverage-guided fuzz of the label and table parsers. Only InputError may escape them.
+"""Coverage-guided fuzz of the label, table and manifest parsers. Only InputError may escape them.
 
     pip install atheris
     python tools/fuzz.py -max_total_time=30
@@ -34,6 +34,17 @@ KALDI = {
     "segments": "a1 a 0 0.1\na2 a 0.1 -1\nb1 b 0 0.3\n",
     "utt2spk": "a1 A\na2 A\nb1 B\n",
 }
+JSON = (
+    '{"a1": {"wav": {"file": "{data_root}/m01ae.wav", "start": 0, "stop": 800, "channel": 0, '
+    '"seconds": [0, 0.1]}, "spk_id": "A", "overlap": true}, '
+    '"b1": {"wav": "w01ae.wav", "spk_id": 2}}'
+)
+CSV = "ID,wav,start,stop,spk_id\na1,$data_root/m01ae.wav,0,800,A\nb1,w01ae.wav,,,B\n"
+PROVENANCE = (
+    '{"format": "smp_speechbrain corpus 1", "name": "a", "credit": "", "synthetic": false, '
+    '"notes": ["a"], "origin": "", "choices": {}, "speaker_names": {}, '
+    '"has_unknown_speakers": false}'
+)
 TIMES = "File Start\n" + "".join(f"{s}01{v} 10 90.5 50 50\n" for s in "mw" for v in ("ae", "iy"))
 
 # Each target is a reader and a valid folder, whose first file is fuzzed.
@@ -44,6 +55,10 @@ TARGETS = [
     (vowel_corpus, {"timedata.dat": TIMES}),
     (hillenbrand_formants, {"bigdata.dat": "m01ae" + " 1" * 29}),
     *((speaker_corpus, {name: KALDI[name]} | KALDI) for name in KALDI),
+    (speaker_corpus, {"train.json": JSON}),
+    (speaker_corpus, {"train.csv": CSV}),
+    (speaker_corpus, {"corpus.json": PROVENANCE, "train.csv": CSV}),
+    (speaker_corpus, {"utt2overlap": "a1 1\nb1 0\n"} | KALDI),
     (read_data_dir, {"feats.scp": "a feats.ark:2[0:1]\nb cat x |\n"}),
     (lambda folder: read_trials(folder / "trials"), {"trials": "a b target\nc d nontarget\n"}),
     (lambda folder: read_trials(folder / "trials"), {"trials": "1 a b\n0 c d\n"}),

@@ -44,7 +44,7 @@ def find_layout(survey: Survey, layouts: tuple[type[Layout], ...] = LAYOUTS) -> 
 
 def find_vowel_layout(survey: Survey, tier: str | None) -> Layout:
     """Label files come before tables, which may list whole sentences; but not in prepared data."""
-    if read_provenance(survey.tree.root) and not survey.tree.audio:
+    if not survey.tree.audio and read_provenance(survey.tree.root):
         return find_layout(survey)
     labelled = LabelledRecordings.around(lambda own: find_layout(own, AUDIO_LAYOUTS), survey, tier)
     return labelled or find_layout(survey)

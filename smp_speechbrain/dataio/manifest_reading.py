@@ -24,7 +24,7 @@ _HEAD_BYTES = 2**16
 _JSON_START = re.compile(r'\W*?\{\s*"[^\n]*?"\s*:\s*\{.*?"wav"\s*:\s*["{]', re.DOTALL)
 _JSON_FIELD = re.compile(r"\{\{|\}\}|" + entries.ROOT_PLACEHOLDER.pattern)
 _KEYS = ("wav", "overlap", *entries.STRETCH_KEYS, *entries.SPEAKER_KEYS, *entries.CLASS_KEYS)
-_COLUMNS = {key.lower(): key for key in ("ID", *_KEYS)}
+_COLUMNS = {key.lower().replace("_", ""): key for key in ("ID", *_KEYS)}  # `Spk Id` counts too
 
 
 def has_manifest_suffix(path: PathLike) -> bool:
@@ -119,14 +119,14 @@ def _csv_entries(path: Path, root: str) -> Iterator[tuple[str, Any]]:
     rows = filter(any, stripped)
     try:
         names = next(rows, [])
-        columns = [_COLUMNS.get(name.lower(), name) for name in names]
+        columns = [_COLUMNS.get(re.sub(r"[ _-]", "", name.lower()), name) for name in names]
         if not {"ID", "wav"} <= set(columns):
             raise InputError(
                 f"{path}: its first line must name the columns ID and wav, with commas between "
                 f"columns. It has: {listing(names, 10)[:200]}."
             )
-        for name in filter(lambda name: columns.count(name) > 1, _COLUMNS.values()):
-            raise InputError(f"{path}: has the column {name} twice. Keep one.")
+        if repeated := [name for name in _COLUMNS.values() if columns.count(name) > 1]:
+            raise InputError(f"{path}: has the column {repeated[0]} twice. Keep one.")
         for row in rows:
             if len(row) != len(columns):
                 raise InputError(

@@ -14,8 +14,8 @@ from smp_speechbrain.dataio.manifest_entries import (
     wav_of,
 )
 from smp_speechbrain.dataio.manifest_reading import has_manifest_suffix
-from smp_speechbrain.dataio.outputs import Outputs
-from smp_speechbrain.dataio.preparation import manifest_places, was_edited, write_prepared
+from smp_speechbrain.dataio.outputs import Outputs, has_receipt
+from smp_speechbrain.dataio.preparation import manifest_places, write_prepared
 
 __all__ = ["clip_of", "frame_seconds_of", "manifest_paths", "read_wav", "wav_of", "write_manifests"]
 
@@ -25,12 +25,14 @@ def write_manifests(corpus: Corpus, out: str | Path, outputs: Outputs) -> list[d
 
     OUT/corpus.json is written too, and all under the rule of `write_prepared`.
     """
-    paths, texts = [], {}
+    paths = []
+    texts: dict[Path, str] = {}
     for folder, split in zip(fold_folders(out, len(corpus.splits)), corpus.splits, strict=True):
         sides = {side: folder / f"{side}.json" for side in SIDES if getattr(split, side)}
         texts |= {path: _json_text(getattr(split, side), corpus) for side, path in sides.items()}
         paths.append(sides)
-    write_prepared(corpus, out, texts, manifest_places(out), was_edited, outputs)
+    # Any other manifest that a task wrote belongs to another division, and would be read as ours.
+    write_prepared(corpus, out, texts, manifest_places(out), has_receipt, outputs)
     return paths
 
 

@@ -50,7 +50,8 @@ def write_data_dirs(corpus: Corpus, out: str | Path, outputs: Outputs) -> dict[P
     def would_mislead(path: Path) -> bool:
         if path.parent in directories:
             return path.name in ("wav.scp", "segments")
-        return was_edited(path)
+        # It belongs to another division, which would be read together with ours or instead of it.
+        return has_receipt(path) if path.name == "wav.scp" else _was_edited(path)
 
     write_prepared(corpus, out, texts, _table_places(out), would_mislead, outputs)
     return directories
@@ -70,13 +71,15 @@ def write_prepared(
     the same task go, and those that someone added stay. A file that `would_mislead`, by changing
     the meaning of the new ones, stops the writing unless `outputs` may overwrite it.
     """
-    texts = {Path(out, PROVENANCE_FILE): provenance_text(corpus), **texts}
+    provenance = Path(out, PROVENANCE_FILE)
+    texts = {**texts, provenance: provenance_text(corpus)}
     stale = [
         path
         for path in places
         if path not in texts and path.exists() and (outputs.owns(path) or would_mislead(path))
     ]
     outputs.require_free([*(path for path in texts if not holds(path, texts[path])), *stale])
+    outputs.write_text(provenance, texts.pop(provenance))  # first, so that no table is without it
     for path, text in texts.items():
         outputs.write_text(path, text)
     for path in stale:
@@ -99,10 +102,10 @@ def edited_tables(out: str | Path) -> list[Path]:
         if (path.exists() or has_receipt(path)) and not writer_of(path)
     ]
     provenance = Path(out, PROVENANCE_FILE)
-    return [*edited, provenance] if was_edited(provenance) else edited
+    return [*edited, provenance] if _was_edited(provenance) else edited
 
 
-def was_edited(path: Path) -> bool:
+def _was_edited(path: Path) -> bool:
     """Whether a task wrote this file, and it has been changed or deleted since."""
     return has_receipt(path) and not writer_of(path)
 

@@ -14,6 +14,7 @@ from smp_speechbrain.errors import InputError
 PROVENANCE_FILE = "corpus.json"
 FORMAT = "smp_speechbrain corpus 1"
 
+_HEAD_BYTES = 2**20
 _FIELD_TYPES = {
     "name": str,
     "credit": str,
@@ -72,11 +73,9 @@ def provenance_text(corpus: Corpus) -> str:
 def read_provenance(folder: Path) -> Provenance | None:
     """The folder's corpus.json. None if it has none, or one that another program wrote."""
     path = folder / PROVENANCE_FILE
-    if not path.is_file():
+    if not path.is_file() or not (has_receipt(path) or _names_this_package(path)):
         return None
     text = read_text(path)
-    if "smp_speechbrain corpus" not in text and not has_receipt(path):
-        return None
     try:
         return _parse(json.loads(text))
     except (ValueError, RecursionError) as error:
@@ -84,6 +83,15 @@ def read_provenance(folder: Path) -> Provenance | None:
             f"{path}: is damaged ({error}). Remove it, and run `prepare` again to get back the "
             "corpus's name and credit."
         ) from None
+
+
+def _names_this_package(path: Path) -> bool:
+    """Tells our file from another program's, where the folder was copied without its receipts."""
+    try:
+        with path.open("rb") as file:
+            return b"smp_speechbrain" in file.read(_HEAD_BYTES)
+    except OSError:
+        return False
 
 
 def _parse(fields: Any) -> Provenance:

@@ -6,7 +6,15 @@ import pytest
 import soundfile
 import soxr
 
-from smp_speechbrain.corpora import TIMIT_VOWELS, recordings, speaker_corpus, vowel_corpus
+from smp_speechbrain.corpora import (
+    TIMIT_VOWELS,
+    recordings,
+    speaker_corpus,
+    task_corpus,
+    vowel_corpus,
+)
+from smp_speechbrain.dataio.manifests import write_manifests
+from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.errors import InputError
 
 
@@ -155,3 +163,33 @@ def test_what_is_left_out_is_noted(timit):
     assert "no .phn file: TRAIN/DR1/FAAA0/SX100" in notes
     assert "no recording: TRAIN/DR1/FAAA0/SX101" in notes
     assert "No token has these labels: oy" in notes
+
+
+def test_the_core_test_set_tests_only_its_speakers(timit, tmp_path):
+    full = vowel_corpus(timit).splits[0]
+    with pytest.raises(InputError, match="none of the 24 speakers"):
+        vowel_corpus(timit, test_set="core")
+    speaker = sorted(timit.glob("TEST/*/*"))[0]
+    speaker.rename(speaker.with_name("MDAB0"))
+    corpus = task_corpus("vowels", timit, {"test_set": "core"})
+    [core] = corpus.splits
+    assert core.train == full.train
+    assert {clip.speaker for clip in core.test} == {"mdab0"}
+    assert len(core.test) == sum(clip.speaker == speaker.name.lower() for clip in full.test)
+    assert not any("-sa" in clip.id for clip in core.test)
+    assert any("lacks 23 of its 24" in note for note in corpus.notes)
+    write_manifests(corpus, tmp_path / "out", Outputs("prepare"))
+    assert vowel_corpus(tmp_path / "out", test_set="core").splits == corpus.splits
+
+
+@pytest.mark.parametrize(
+    ("task", "part", "test_set", "message"),
+    [
+        ("vowels", "TRAIN", "core", "not the full TIMIT"),
+        ("vowels", "", "dev", "Choose full or core"),
+        ("speakers", "", "core", "only to vowels"),
+    ],
+)
+def test_a_test_set_that_does_not_apply_is_refused(timit, task, part, test_set, message):
+    with pytest.raises(InputError, match=message):
+        task_corpus(task, timit / part, {"test_set": test_set})
