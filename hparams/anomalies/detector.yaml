@@ -7,16 +7,14 @@ include: [parts/anomaly_mfcc, parts/continuity_map]
 
 n_mels: 64                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 64                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
-win_length: 36              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 36              # ms in the analysis window; longer resolves frequency, and blurs time
 n_components: 64            # Gaussians that model normal speech; more need more data
 n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
                             # moves; more let it follow more kinds of change
-n_features: 20              # the first cepstral coefficients, which are all that MALCOM X sees
+n_features: 20              # MALCOM X sees only this many of the first cepstral coefficients
 reach: 10                   # a recording scores as its worst stretch, of this many frames on either
                             # side of a frame; fewer favour brief anomalies
-n_cue_components: 4         # Gaussians for each kind of frame in the classifier; more need more
-                            # data
+n_cue_components: 4         # the classifier's Gaussians for each kind of frame; more need more data
 shrinkage: 300              # imagined frames of the pooled covariance that each of those Gaussians
                             # gets; more guard against overfitting
 number_of_epochs: 8         # the most passes of EM over the training data

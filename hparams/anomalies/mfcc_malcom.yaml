@@ -16,7 +16,8 @@ transform: !new:smp_speechbrain.KMeans
     n_components: !ref <n_components>
     seed: !ref <seed>
 
-# Scores path jitter: how much the frames disagree with any smooth path. Higher is more anomalous.
+# Scores path jitter: how abruptly the direction in which each frame would move the path changes,
+# less the path's own speed. Higher is more anomalous.
 model: !new:smp_speechbrain.Surprise
     model: !new:smp_speechbrain.Malcom  # the continuity map of the codes
         n_components: !ref <n_components>

@@ -11,7 +11,8 @@ reach: 10                   # a recording scores as its worst stretch, of this m
                             # side of a frame; fewer favour brief anomalies
 number_of_epochs: 12        # the most passes of EM over the training data
 
-# Scores path jitter: how much the frames disagree with any smooth path. Higher is more anomalous.
+# Scores path jitter: how abruptly the direction in which each frame would move the path changes,
+# less the path's own speed. Higher is more anomalous.
 model: !new:smp_speechbrain.Surprise
     model: !new:smp_speechbrain.MalcomX  # the Gaussians and their continuity map
         n_components: !ref <n_components>

@@ -9,8 +9,7 @@ n_atoms: 40                 # Gabor atoms, and so features a frame; more keep fi
 n_frames: 1                 # frames that an atom spans; above 1, atoms also describe change in time
 frame_step: 2               # hops of 10 ms between those frames; more make an atom span a longer
                             # time
-win_length: 25              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 25              # ms in the analysis window; longer resolves frequency, and blurs time
 n_fft: null                 # samples in each FFT; null chooses enough for the window
 f_min: 0                    # Hz at the bottom of the lowest mel band; anything below is ignored
 f_max: null                 # Hz at the top of the highest mel band; null is half the sample rate

@@ -5,8 +5,7 @@ include: [parts/common]
 
 n_mels: 40                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 20                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
-win_length: 50              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 50              # ms in the analysis window; longer resolves frequency, and blurs time
 
 # Turns audio into frames of SpeechBrain's MFCC, 10 ms apart.
 front_end: !new:smp_speechbrain.SpeechFrames

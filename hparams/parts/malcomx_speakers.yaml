@@ -14,8 +14,8 @@ bias_scale: 0.5             # share of a speaker's log weight ratios that is add
                             # biases; 0 gives everybody the same map
 path_weight: 3.0            # multiplies the frames' weights against the path's prior; more lets the
                             # path follow the frames more closely
-realign: false              # true finds each path with the speaker's own Gaussians, which is
-                            # slower; false uses the UBM's
+realign: false              # true finds each path with the speaker's own means, and replaces
+                            # MapMeans too, which is slower; false finds it with the UBM's
 shortlist: 5                # in identification, paths are scored for only this many best speakers;
                             # more are slower. Verification does not use it
 n_drift: 24                 # factors of the time-varying offset of the means: this many global

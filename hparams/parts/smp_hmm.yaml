@@ -6,8 +6,7 @@ frame_step: 3               # hops of 10 ms between those frames; more make an a
                             # time
 n_states: 3                 # states in each class's left-to-right HMM; more follow finer timing
 n_atoms: 24                 # the most Gabor atoms for each cluster; more describe finer detail
-n_clusters: 1               # the most clusters in a state, each with its own atoms; more need more
-                            # data
+n_clusters: 1               # the most clusters (sets of atoms) in a state; more need more data
 shrinkage: 1000             # imagined frames of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
 ridge: 0.3                  # trains as if white noise of this share of the pooled variance were

@@ -4,10 +4,8 @@
 include: [parts/common]
 
 n_mels: 24                  # mel bands in the spectrum; more resolve finer detail
-n_mfcc: 12                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
-                            # spectral detail
-win_length: 25              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+n_mfcc: 12                  # cepstral coefficients after c0, under n_mels; more keep finer detail
+win_length: 25              # ms in the analysis window; longer resolves frequency, and blurs time
 
 # Turns each vowel token into the MFCC of its centre frame.
 front_end: !new:smp_speechbrain.TokenCepstra

@@ -5,8 +5,7 @@
 include: [parts/common, parts/vowel_normalisation]
 
 n_mels: 20                  # mel bands in the spectrum; more resolve finer detail
-win_length: 50              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 50              # ms in the analysis window; longer resolves frequency, and blurs time
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
 estimate_noise: true        # true estimates noise from a recording's quietest frames, so that the
                             # model can allow for noise that training lacked

@@ -9,8 +9,7 @@ n_components: 4             # Gaussians for each speaker; more need more speech
 covariance: full            # diagonal or full; full models correlations, and needs more data
 shrinkage: 200              # imagined frames of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
-variance_floor: 0.01        # the least variance, as a share of the data's; stops Gaussians
-                            # collapsing
+variance_floor: 0.01        # a Gaussian's least variance, as a share of the data's; stops collapse
 number_of_epochs: 4         # the most passes of EM over the training data
 tolerance: 0.01             # EM stops early when an epoch changes its objective by less than this,
                             # in nats a frame

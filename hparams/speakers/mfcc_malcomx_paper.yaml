@@ -6,7 +6,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/speaker_mfcc]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mels: 64                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 48                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
@@ -14,8 +14,7 @@ n_components: 16            # Gaussians for each speaker; more need more speech
 covariance: diagonal        # diagonal or full; full models correlations, and needs more data
 shrinkage: 0                # imagined frames of the pooled covariance that each Gaussian gets; 0 is
                             # the paper's maximum likelihood
-variance_floor: 0.01        # the least variance, as a share of the data's; stops Gaussians
-                            # collapsing
+variance_floor: 0.01        # a Gaussian's least variance, as a share of the data's; stops collapse
 n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
                             # moves; more let it follow more kinds of change
 cutoff_hz: 8.0              # Hz above which the path has little energy; lower makes it smoother

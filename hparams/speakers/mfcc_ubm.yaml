@@ -3,7 +3,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/speaker_mfcc, parts/ubm]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mfcc: 96                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
 n_components: 32            # the most Gaussians in the UBM; more need more data and time

@@ -4,8 +4,8 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/speaker_atoms, parts/malcomx_speakers]
 
-baselines: [mfcc_ubm, smp_ubm]  # the report tests this system against these, if they ran
-featured: true              # the report shows this system in detail
+baselines: [mfcc_ubm, smp_ubm]  # the report tests the difference from these, if they ran
+featured: true              # true makes the report show this system in detail
 
 n_atoms: 96                 # features a frame, learned from as many Gabor atoms; more keep finer
                             # spectral detail

@@ -4,7 +4,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/speaker_atoms, parts/ubm]
 
-baselines: [mfcc_ubm]       # the report tests this system against these, if they ran
+baselines: [mfcc_ubm]       # the report tests the difference from these, if they ran
 
 n_atoms: 96                 # features a frame, learned from as many Gabor atoms; more keep finer
                             # spectral detail

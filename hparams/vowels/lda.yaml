@@ -3,7 +3,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/vowel_spectrum, parts/em]
 
-baselines: [smp]            # the report tests this system against these, if they ran
+baselines: [smp]            # the report tests the difference from these, if they ran
 
 n_dimensions: 16            # the most dimensions that the projection keeps; more keep finer detail
 shrinkage: 100              # imagined tokens of the pooled covariance that each Gaussian gets; more

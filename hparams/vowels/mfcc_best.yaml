@@ -3,13 +3,11 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/vowel_mfcc, parts/gmm_classifier]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
-featured: true              # the report shows this system in detail
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
+featured: true              # true makes the report show this system in detail
 
-n_mfcc: 16                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
-                            # spectral detail
-win_length: 50              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+n_mfcc: 16                  # cepstral coefficients after c0, under n_mels; more keep finer detail
+win_length: 50              # ms in the analysis window; longer resolves frequency, and blurs time
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
 pitch_warp: 0.0             # F0-based vocal tract length normalisation (VTLN): frequencies are
                             # scaled by (F0 / 180 Hz) to this power; 0 is off

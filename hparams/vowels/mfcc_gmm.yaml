@@ -3,12 +3,10 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/vowel_mfcc, parts/em]
 
-n_mfcc: 12                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
-                            # spectral detail
+n_mfcc: 12                  # cepstral coefficients after c0, under n_mels; more keep finer detail
 n_components: 16            # Gaussians in each class's mixture; more need more data
 covariance: diagonal        # diagonal or full; full models correlations, and needs more data
-variance_floor: 0.01        # the least variance, as a share of the data's; stops Gaussians
-                            # collapsing
+variance_floor: 0.01        # a Gaussian's least variance, as a share of the data's; stops collapse
 number_of_epochs: 20        # the most passes of EM over the training data
 
 # One Gaussian mixture for each class. The class of highest likelihood wins.

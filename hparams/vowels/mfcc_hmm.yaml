@@ -3,7 +3,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/common, parts/gmm_hmm]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mels: 24                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 13                  # cepstral coefficients, at most n_mels; more keep finer spectral detail

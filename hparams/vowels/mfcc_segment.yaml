@@ -3,12 +3,10 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/vowel_mfcc, parts/vowel_normalisation, parts/gmm_classifier]
 
-baselines: [mfcc_best]      # the report tests this system against these, if they ran
+baselines: [mfcc_best]      # the report tests the difference from these, if they ran
 
-n_mfcc: 12                  # cepstral coefficients after c0, fewer than n_mels; more keep finer
-                            # spectral detail
-win_length: 40              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+n_mfcc: 12                  # cepstral coefficients after c0, under n_mels; more keep finer detail
+win_length: 40              # ms in the analysis window; longer resolves frequency, and blurs time
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
 n_frames: 7                 # frames taken at even steps across the vowel; more follow faster change
 span: 1.2                   # share of the vowel's duration that those frames cover; above 1 they

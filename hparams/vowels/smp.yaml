@@ -4,15 +4,14 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/vowel_spectrum, parts/em]
 
-# The report tests this system against these, if they ran.
+# The report tests the difference from these, if they ran.
 baselines: [mfcc_gmm, mfcc_best, mfcc_warped]
-featured: true              # the report shows this system in detail
+featured: true              # true makes the report show this system in detail
 
 n_atoms: 20                 # the most Gabor atoms for each cluster; more describe finer detail
-min_gain: 0.5               # nats of log-likelihood a token that an atom must add; more keeps fewer
-                            # atoms
-n_clusters: 4               # the most clusters in a class, each with its own atoms; more need more
-                            # data
+min_gain: 0.5               # nats that an atom must add to the total log-likelihood of its
+                            # cluster's tokens; more keeps fewer atoms
+n_clusters: 4               # the most clusters (sets of atoms) in a class; more need more data
 tokens_per_cluster: 1500    # training tokens that each cluster needs, so a small class gets fewer
 n_components: 1             # Gaussians in each cluster; more need more data
 shrinkage: 40               # imagined tokens of the pooled covariance that each Gaussian gets; more

@@ -3,8 +3,8 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/common, parts/smp_hmm]
 
-baselines: [mfcc_gmm, mfcc_hmm]  # the report tests this system against these, if they ran
-featured: true              # the report shows this system in detail
+baselines: [mfcc_gmm, mfcc_hmm]  # the report tests the difference from these, if they ran
+featured: true              # true makes the report show this system in detail
 
 n_mels: 16                  # mel bands in the spectrum; more resolve finer detail
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored

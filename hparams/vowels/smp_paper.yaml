@@ -4,14 +4,13 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/common, parts/em]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mels: 32                  # mel bands in the spectrum; more resolve finer detail
-win_length: 25              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 25              # ms in the analysis window; longer resolves frequency, and blurs time
 compression: 0.2            # power to which the mel spectrum is raised; 1 is the paper's raw power,
                             # on which the method fails, and 0 takes logs
-n_clusters: 4               # clusters in each vowel, each with its own atoms; more need more data
+n_clusters: 4               # clusters (sets of atoms) in each vowel; more need more data
 n_components: 4             # diagonal Gaussians in each cluster; more need more data
 stop_fraction: 0.05         # pursuit ends at the first atom with at most this share of the
                             # cluster's variance; less keeps more atoms

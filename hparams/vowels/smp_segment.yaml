@@ -3,21 +3,19 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/common, parts/vowel_normalisation, parts/em]
 
-baselines: [mfcc_segment]   # the report tests this system against these, if they ran
-featured: true              # the report shows this system in detail
+baselines: [mfcc_segment]   # the report tests the difference from these, if they ran
+featured: true              # true makes the report show this system in detail
 
 n_mels: 16                  # mel bands in the spectrum; more resolve finer detail
-win_length: 40              # ms in the analysis window; longer resolves frequency better, time
-                            # worse
+win_length: 40              # ms in the analysis window; longer resolves frequency, and blurs time
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
 n_frames: 7                 # frames taken at even steps across the vowel; more follow faster change
 span: 1.2                   # share of the vowel's duration that those frames cover; above 1 they
                             # reach into the neighbouring sounds
 n_atoms: 48                 # the most Gabor atoms for each cluster; more describe finer detail
-min_gain: 0.5               # nats of log-likelihood a token that an atom must add; more keeps fewer
-                            # atoms
-n_clusters: 1               # the most clusters in a class, each with its own atoms; more need more
-                            # data
+min_gain: 0.5               # nats that an atom must add to the total log-likelihood of its
+                            # cluster's tokens; more keeps fewer atoms
+n_clusters: 1               # the most clusters (sets of atoms) in a class; more need more data
 shrinkage: 150              # imagined tokens of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
 ridge: 0.5                  # trains as if white noise of this share of the pooled variance were

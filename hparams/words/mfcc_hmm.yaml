@@ -3,7 +3,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/word_mfcc, parts/gmm_hmm]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
 n_states: 8                 # states in each class's left-to-right HMM; more follow finer timing

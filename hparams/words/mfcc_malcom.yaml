@@ -3,7 +3,7 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/word_mfcc, parts/word_path]
 
-baselines: [mfcc_gmm]       # the report tests this system against these, if they ran
+baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
 remove_mean: false          # true subtracts each recording's mean frame, removing a fixed channel

@@ -3,8 +3,8 @@
 # The shared files that this one starts from. A key below replaces theirs.
 include: [parts/word_mfcc, parts/word_path]
 
-baselines: [mfcc_gmm, mfcc_hmm]  # the report tests this system against these, if they ran
-featured: true              # the report shows this system in detail
+baselines: [mfcc_gmm, mfcc_hmm]  # the report tests the difference from these, if they ran
+featured: true              # true makes the report show this system in detail
 
 n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
 n_components: 8             # Gaussians for each word; more need more data
