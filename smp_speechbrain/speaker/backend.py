@@ -39,6 +39,10 @@ class SpeakerBackEnd(Configured):
     [[1.0, 0.0], [0.0, 1.0]]
     """
 
+    def __init__(self) -> None:
+        """Without this, `settings` would find the `*args` and `**kwargs` of torch's module."""
+        super().__init__()
+
     def enrol(self, batches: Sequence[Batch]) -> Gallery:
         """A gallery whose row i is the speaker of the recordings with label i.
 
@@ -67,6 +71,11 @@ class SpeakerBackEnd(Configured):
     def can_enrol(self) -> bool:
         """Whether a speaker can be added without the other speakers' recordings."""
         return not self.enrolment_stages()
+
+    @property
+    def identifies_by_pairs(self) -> bool:
+        """Whether `identification_scores` are those of `score_pairs`, and so can serve as trials."""
+        return type(self).identification_scores is SpeakerBackEnd.identification_scores
 
     def identification_scores(self, batch: Batch, gallery: Gallery) -> Tensor:
         """Scores [B, speakers] for choosing the best speaker: by default, those of all the pairs.

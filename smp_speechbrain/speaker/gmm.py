@@ -104,6 +104,11 @@ class GMMBackEnd(SpeakerBackEnd):
         """The terms that are not switched off."""
         return [term for term in cast(Iterable[ScoreTerm], self.terms) if term.is_on]
 
+    @property
+    def identifies_by_pairs(self) -> bool:
+        """It does unless a costly term makes it use a shortlist."""
+        return not any(term.is_costly for term in self.active_terms)
+
     def context(self, best_path: bool = False) -> Context:
         """What the terms may read of the back end."""
         return Context(self.mixture, self.malcom, self.acoustic_scale, self.active_terms, best_path)

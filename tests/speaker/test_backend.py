@@ -155,6 +155,7 @@ def test_a_users_back_end_with_fit_batches_is_its_own_stage():
 
     back_end = Trainable()
     fit_stages(as_back_end(back_end).training_stages(), [TRAIN, TEST])
+    assert back_end.settings() == smp.ScoreTerm().settings() == {}
     assert back_end.n_batches == 2 and smp.SpeakerBackEnd().training_stages() == []
 
 

@@ -82,6 +82,10 @@ class ScoreTerm(Configured):
     needs_map: ClassVar[bool] = False
     iterates: ClassVar[bool] = False
 
+    def __init__(self) -> None:
+        """Without this, `settings` would find the `*args` and `**kwargs` of torch's module."""
+        super().__init__()
+
     @property
     def is_on(self) -> bool:
         """False if a setting of 0 has switched the term off; the back end then ignores it."""
