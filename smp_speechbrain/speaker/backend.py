@@ -74,7 +74,7 @@ class SpeakerBackEnd(Configured):
 
     @property
     def identifies_by_pairs(self) -> bool:
-        """Whether `identification_scores` are those of `score_pairs`, and so can serve as trials."""
+        """Whether `identification_scores` are those of `score_pairs`, and can serve as trials."""
         return type(self).identification_scores is SpeakerBackEnd.identification_scores
 
     def identification_scores(self, batch: Batch, gallery: Gallery) -> Tensor:
