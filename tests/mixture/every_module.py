@@ -1,6 +1,7 @@
 """A working instance of every public module, and what it makes of fixed input."""
 
 import copy
+import tempfile
 from dataclasses import replace
 from functools import cache, partial
 
@@ -19,6 +20,31 @@ def detector():
     module = smp.DisorderDetector(fitted("malcomx", DATA), smp.GaussianClassifier(), 8)
     module.classifier.fit(module.cues(DATA), DATA.sequence % 2)
     return module
+
+
+def save_tiny_wav2vec2(folder, seed=0, **config):
+    """Write an encoder of six small layers with random weights, and return its folder."""
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "conv_dim": [32] * 7}
+    sizes |= {"num_hidden_layers": 6, "num_attention_heads": 2, "num_conv_pos_embeddings": 8}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        Wav2Vec2Model(Wav2Vec2Config(**sizes, **config)).save_pretrained(folder)
+    return folder
+
+
+@cache
+def _folder_until_exit():
+    return tempfile.TemporaryDirectory()
+
+
+def wav2vec2_layers():
+    return smp.Wav2Vec2Layers(save_tiny_wav2vec2(_folder_until_exit().name))
+
+
+def projected(module, convert):
+    return module.transform(replace(DATA, frames=convert(DATA.frames))).frames
 
 
 def model_scores(name, module, convert):
@@ -107,6 +133,8 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
     "log_mel": (smp.LogMel, from_wavs),
     "features": (lambda: smp.SMPFeatures(True, True, n_atoms=6, n_frames=3).fit(WAVS), from_wavs),
     "path": (lambda: smp.PathFeatures(fitted("malcomx", DATA), append=True), from_feats),
+    "wav2vec2": (wav2vec2_layers, from_wavs),
+    "discriminants": (lambda: smp.DiscriminantProjection(3).fit_batches([DATA]), projected),
     "tokenizer": (lambda: smp.SpeechTokenizer(fitted("kmeans", DATA), 8).fit(FEATS), pieces),
 }
 MODULES |= SPEAKER_MODULES

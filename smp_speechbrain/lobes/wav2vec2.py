@@ -1,0 +1,463 @@
+"""Early hidden layers of a pretrained wav2vec 2.0 encoder, as features for the speaker back ends.
+
+`Wav2Vec2Layers` is a plain module from waveforms to frames, which a system's YAML gives as its
+`front_end`. Those frames are too wide for Gaussians, so `DiscriminantProjection` is its
+`transform`. The encoder needs the extra `smp_speechbrain[wav2vec2]`.
+"""
+
+import hashlib
+import inspect
+import json
+import logging
+import math
+import os
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.errors import CannotLoad, InputError
+from smp_speechbrain.mixture.batch import Batch, require_features
+from smp_speechbrain.mixture.classifier import discriminants, with_ridge
+from smp_speechbrain.mixture.em import EMModel, Statistics
+from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
+from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
+
+CONFIG_FILE = "config.json"
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+PREPROCESSING_FILES = ("preprocessor_config.json", "processor_config.json")
+FOLDER_HASH = "sha256:"  # begins the revision of a folder
+MOVED_FOLDER_VARIABLE = "SMP_WAV2VEC2_FOLDER"
+VARIANCE_FLOOR = 1e-7  # of a waveform, as in transformers' Wav2Vec2FeatureExtractor
+
+
+class Wav2Vec2Layers(Configured):
+    """Maps waveforms [batch, samples] to hidden layers, side by side: [batch, time, features].
+
+    The encoder is frozen, and is no part of this module's state or of its copies. The module only
+    names it, by `source` and `revision`. The constructor finds or downloads its files, and the
+    first call reads the weights, once for each process and device. Layers above `last_layer` are
+    never built. No code from the source is run.
+
+    The waveforms of one batch must be equally long, since padding would count as audio. Each layer
+    of a base model gives 768 features every 20 ms, which fill 0.55 GB of a run's feature cache for
+    each hour of audio.
+
+    Arguments
+    ---------
+    source : str
+        A model's name on the Hugging Face hub, or a folder that `save_pretrained` wrote. A folder
+        is kept as an absolute path. If it has moved since a system was saved, the environment
+        variable SMP_WAV2VEC2_FOLDER gives its new place.
+    first_layer : int, default 2
+        The lowest layer that is used. Layer n is transformers' `hidden_states[n]`: the output of
+        the n-th transformer block, or for 0 the input of the first.
+    last_layer : int, default 4
+        The highest layer that is used. Higher layers say more about words and less about speakers.
+    revision : str, optional
+        A branch, tag or commit on the hub, or the hash of a folder. The constructor replaces it by
+        the commit or hash that it finds, so a saved system refuses any other weights.
+    sample_rate : int, default 16000
+        The rate of the waveforms, in Hz. It must be the one that the encoder was trained on.
+    hop_length : float, optional
+        The ms between frames that the rest of a system counts on. An encoder's own cannot be
+        changed, so any other value is refused.
+
+    >>> import tempfile
+    >>> from transformers import Wav2Vec2Config, Wav2Vec2Model
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> tiny = Wav2Vec2Config(hidden_size=48, intermediate_size=8, conv_dim=[8] * 7)
+    >>> Wav2Vec2Model(tiny).save_pretrained(folder.name)
+    >>> layers = Wav2Vec2Layers(folder.name, first_layer=1, last_layer=2)
+    >>> list(layers(torch.randn(1, 16000)).shape), layers.frame_seconds, layers.state_dict()
+    ([1, 49, 96], 0.02, OrderedDict())
+    >>> folder.cleanup()
+    """
+
+    def __init__(
+        self,
+        source: str = "facebook/wav2vec2-base-960h",
+        first_layer: int = 2,
+        last_layer: int = 4,
+        revision: str | None = None,
+        sample_rate: int = 16000,
+        hop_length: float | None = None,
+    ) -> None:
+        super().__init__()
+        require_at_least(0, first_layer=first_layer)
+        require_at_least(first_layer, last_layer=last_layer)
+        encoder = find_encoder(str(source), None if revision is None else str(revision))
+        if last_layer > encoder.n_layers:
+            raise InputError(
+                f"last_layer is {last_layer}, but {source} has {encoder.n_layers} layers. Lower it."
+            )
+        if sample_rate != encoder.sample_rate:
+            raise InputError(
+                f"{source} takes audio at {encoder.sample_rate} Hz, not {sample_rate} Hz. For "
+                "recordings at a lower rate, choose a system without wav2vec 2.0, such as mfcc_ubm."
+            )
+        own_hop_length = 1000 * encoder.hop / sample_rate
+        if hop_length not in (None, own_hop_length):
+            raise InputError(
+                f"{source} gives a frame every {own_hop_length:g} ms, so hop_length must be that, "
+                f"not {hop_length}."
+            )
+        self.source, self.revision = encoder.source, encoder.revision
+        self.first_layer, self.last_layer = first_layer, last_layer
+        self.sample_rate = sample_rate
+        self.frame_seconds = encoder.hop / sample_rate
+
+    @torch.no_grad()
+    @full_precision()
+    def forward(self, wavs: Tensor) -> Tensor:
+        """The layers' frames, on the device of `wavs`. Even the shortest waveform gets one."""
+        encoder, network = load_encoder(self.source, self.revision, self.last_layer, wavs.device)
+        wavs = wavs.float()
+        if encoder.normalises:
+            variance, mean = torch.var_mean(wavs, dim=1, correction=0, keepdim=True)
+            wavs = (wavs - mean) / (variance + VARIANCE_FLOOR).sqrt()
+        wavs = nn.functional.pad(wavs, (0, max(0, encoder.window - wavs.shape[1])))
+        hidden_states = network(wavs, output_hidden_states=True).hidden_states
+        return torch.cat(hidden_states[self.first_layer : self.last_layer + 1], dim=2)
+
+
+class DiscriminantProjection(EMModel):
+    """Linear discriminant analysis (LDA) with shrinkage, for wide features and few classes.
+
+    With B and W the covariances between and within the classes, and v the mean of W's diagonal, it
+    keeps the directions w with the highest ratio
+
+        w' (B + generic × W) w  /  w' (W + ridge × v × I) w.
+
+    Plain LDA finds one direction fewer than there are classes. Here the further ones are those in
+    which frames vary most, so three speakers still give features that describe a fourth. The
+    features come out with zero mean, and with unit variance within the classes.
+
+    Arguments
+    ---------
+    n_discriminants : int, default 96
+        The number of features that come out. Narrower input keeps its width.
+    generic : float, default 0.1
+        Shrinks B towards W. More of it favours the principal components over the directions that
+        separate the training classes.
+    ridge : float, default 0.1
+        Shrinks W towards the identity. More of it avoids directions of little variance, in which
+        classes differ by chance.
+
+    >>> labels = torch.arange(600) % 3
+    >>> frames = torch.randn(600, 20, generator=torch.Generator().manual_seed(0))
+    >>> frames[:, 7] += 5 * labels
+    >>> batch = Batch.from_rows(frames, labels)
+    >>> projection = DiscriminantProjection(n_discriminants=4).fit_batches([batch])
+    >>> list(projection.transform(batch).frames.shape), int(projection.directions[0].argmax())
+    ([600, 4], 7)
+    """
+
+    centre: Tensor
+    directions: Tensor
+    n_classes: Tensor
+    supervised = True
+
+    def __init__(self, n_discriminants: int = 96, generic: float = 0.1, ridge: float = 0.1) -> None:
+        super().__init__()
+        require_at_least(1, n_discriminants=n_discriminants)
+        require_at_least(1e-6, generic=generic, ridge=ridge)
+        self.n_discriminants, self.generic, self.ridge = n_discriminants, generic, ridge
+        self.declare("centre", "directions", dtype=torch.float32)
+        self.declare("n_classes", dtype=torch.long)
+
+    @property
+    def initialized(self) -> bool:
+        return self.n_classes.numel() > 0
+
+    @property
+    def single_pass(self) -> bool:
+        return True
+
+    @torch.no_grad()
+    @full_precision()
+    def transform(self, batch: Batch) -> Batch:
+        """The batch with its frames projected on the `directions` [discriminants, features]."""
+        self.require_fitted()
+        return replace(batch, frames=self._centred(batch.frames) @ self.directions.T)
+
+    def _centred(self, frames: Tensor) -> Tensor:
+        require_features(frames, len(self.centre))
+        return frames.float() - self.centre
+
+    def _initialize(self, sample: Batch) -> None:
+        require_features(sample.frames)
+        self.centre = sample.observed().frames.float().mean(0)
+        width = len(self.centre)
+        self.directions = torch.eye(min(self.n_discriminants, width), width).to(self.centre)
+        self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
+
+    def _accumulate(self, batch: Batch) -> Statistics:
+        batch.require_classes(int(self.n_classes))
+        speech = batch.observed()
+        centred = replace(speech, frames=self._centred(speech.frames))
+        return class_statistics(centred, int(self.n_classes))
+
+    def _update(self, statistics: Statistics) -> Tensor:
+        scatter = class_scatter(statistics)
+        within = (scatter.within + scatter.within.T) / 2
+        # With one frame in each class, `within` is only rounding error, and may be negative.
+        within.diagonal().add_(1e-6 * scatter.between.trace())
+        signal = scatter.between + self.generic * within
+        directions = discriminants(signal, with_ridge(within, self.ridge)).T[: self.n_discriminants]
+        ratios = (directions @ signal * directions).sum(1)
+        variances = (directions @ with_ridge(within, 1e-3) * directions).sum(1)
+        self.directions = (directions / variances.sqrt()[:, None]).float()
+        self.centre = self.centre + scatter.mean.float()
+        return ratios.sum() * statistics["weight"]
+
+
+class Encoder(NamedTuple):
+    """A pretrained encoder whose files are on this computer.
+
+    source       its name on the hub, or its folder as an absolute path
+    revision     the hub's commit, or the hash of the folder's files
+    weights      the file that holds its parameters
+    config       the arguments of transformers' `Wav2Vec2Config`
+    n_layers     its number of transformer blocks
+    sample_rate  of its input, in Hz
+    normalises   whether each waveform is brought to zero mean and unit variance first
+    window, hop  the samples that one frame covers, and those between frames
+    """
+
+    source: str
+    revision: str
+    weights: Path
+    config: dict[str, Any]
+    n_layers: int
+    sample_rate: int
+    normalises: bool
+    window: int
+    hop: int
+
+
+class EncoderFiles(NamedTuple):
+    """The files that decide an encoder's output. Without `preprocessing`, the defaults hold."""
+
+    config: Path
+    weights: Path
+    preprocessing: Path | None
+
+
+def find_encoder(source: str, revision: str | None) -> Encoder:
+    """Find an encoder in a folder or on the hub, without reading its weights into memory."""
+    if find_spec("transformers") is None:
+        raise CannotLoad(
+            f"The encoder {source} needs the package transformers. "
+            "Install it with: pip install 'smp_speechbrain[wav2vec2]'"
+        )
+    if _is_folder(source, revision):
+        folder = _existing_folder(source, revision)
+        source = str(folder)
+        files = _encoder_files(source, lambda name: _file_in(folder, name))
+        found = _folder_hash(files)
+        if revision not in (None, found):
+            raise CannotLoad(
+                f"{folder}: its weights or configuration are not those that the model was trained "
+                "with. Put the original files back, or train again."
+            )
+    else:
+        # The hub's cache keeps each commit's files in a folder that is named after the commit.
+        config = _download(source, CONFIG_FILE, revision)
+        if config is None:
+            raise _missing(source, CONFIG_FILE)
+        found = config.parent.name
+        files = _encoder_files(source, lambda name: _download(source, name, found))
+    return _read_encoder(source, found, files)
+
+
+@cache
+def load_encoder(
+    source: str, revision: str, last_layer: int, device: torch.device
+) -> tuple[Encoder, nn.Module]:
+    """An encoder and its network up to `last_layer`, which all callers in this process share.
+
+    The network is built from the architecture's own arguments and filled with plain tensors.
+    `from_pretrained` would also obey keys and files that name further things to load.
+    """
+    encoder = find_encoder(source, revision)
+    from safetensors import SafetensorError
+    from transformers import PretrainedConfig, Wav2Vec2Config, Wav2Vec2Model
+
+    own, general = (
+        inspect.signature(kind.__init__).parameters for kind in (Wav2Vec2Config, PretrainedConfig)
+    )
+    arguments = {key: encoder.config[key] for key in encoder.config.keys() & own.keys() - general}
+    n_blocks = max(1, last_layer)  # layer 0 is recorded as it enters the first block
+    arguments |= {"num_hidden_layers": n_blocks, "add_adapter": False}
+    arguments |= {"mask_time_prob": 0.0, "mask_feature_prob": 0.0}
+    with torch.device("meta"):  # spares the random initialisation
+        network = Wav2Vec2Model(Wav2Vec2Config(**arguments))
+    if network.config.do_stable_layer_norm and n_blocks < encoder.n_layers:
+        network.encoder.layer_norm = nn.Identity()  # it belongs after the top block
+    try:
+        state = _read_weights(encoder.weights)
+        missing = network.load_state_dict(state, strict=False, assign=True).missing_keys
+    except (EOFError, OSError, RuntimeError, SafetensorError, pickle.UnpicklingError):
+        raise CannotLoad(
+            f"{encoder.weights}: is damaged, holds more than tensors, or does not fit its "
+            f"{CONFIG_FILE}. Download or save it again."
+        ) from None
+    if missing:
+        raise CannotLoad(f"{encoder.weights}: lacks {missing[0]}. Download or save it again.")
+    for parameter in network.requires_grad_(False).parameters():
+        # A copy, because the tensors may be mapped from a file that somebody later replaces.
+        parameter.data = parameter.data.to(device, torch.float32, copy=True)
+    return encoder, network.eval()
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    """A file's tensors, under the names that they have in an encoder without a task's head."""
+    from safetensors.torch import load_file
+
+    if path.suffix == ".safetensors":
+        state = load_file(path)
+    else:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    return {name.removeprefix("wav2vec2."): tensor for name, tensor in state.items()}
+
+
+def _read_encoder(source: str, revision: str, files: EncoderFiles) -> Encoder:
+    config = _read_json(files.config)
+    needed = {"num_hidden_layers", "conv_kernel", "conv_stride"}
+    if config.get("model_type") != "wav2vec2" or not needed <= config.keys():
+        raise CannotLoad(
+            f"{source}: its {CONFIG_FILE} does not describe a wav2vec 2.0 model (model_type is "
+            f"{config.get('model_type')!r}). Choose one such as facebook/wav2vec2-base-960h."
+        )
+    preprocessing = _read_json(files.preprocessing) if files.preprocessing else {}
+    preprocessing = preprocessing.get("feature_extractor", preprocessing)
+    kernels, strides = config["conv_kernel"], config["conv_stride"]
+    return Encoder(
+        source,
+        revision,
+        files.weights,
+        config,
+        n_layers=config["num_hidden_layers"],
+        sample_rate=preprocessing.get("sampling_rate", 16000),
+        normalises=preprocessing.get("do_normalize", True),
+        window=1 + sum((size - 1) * math.prod(strides[:i]) for i, size in enumerate(kernels)),
+        hop=math.prod(strides),
+    )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise CannotLoad(f"{path}: cannot be read ({error}). Download or save it again.") from None
+
+
+def _encoder_files(source: str, fetch: Callable[[str], Path | None]) -> EncoderFiles:
+    """`fetch(name)` gives the path of one of the source's files, or None if it has no such file."""
+
+    def first_of(*names: str) -> Path | None:
+        return next(filter(None, map(fetch, names)), None)
+
+    if (config := first_of(CONFIG_FILE)) is None:
+        raise _missing(source, CONFIG_FILE)
+    if (weights := first_of(*WEIGHT_FILES)) is None:
+        raise _missing(source, " or ".join(WEIGHT_FILES))
+    return EncoderFiles(config, weights, first_of(*PREPROCESSING_FILES))
+
+
+def _missing(source: str, name: str) -> CannotLoad:
+    return CannotLoad(f"{source}: has no {name}. Give a model as `save_pretrained` writes it.")
+
+
+def _is_folder(source: str, revision: str | None) -> bool:
+    """A revision settles it, so that a folder cannot stand in for a saved system's hub model."""
+    if revision is not None:
+        return revision.startswith(FOLDER_HASH)
+    return os.path.exists(source) or os.path.isabs(source) or source.startswith((".", "~"))
+
+
+def _existing_folder(source: str, revision: str | None) -> Path:
+    folder = Path(os.path.abspath(os.path.expanduser(source)))
+    if folder.is_dir():
+        return folder
+    if revision is None:
+        raise CannotLoad(f"{folder}: is not a folder. Give an encoder's folder or its hub name.")
+    if new_place := os.environ.get(MOVED_FOLDER_VARIABLE):
+        return _existing_folder(new_place, None)
+    raise CannotLoad(
+        f"{folder}: is gone, but held this model's wav2vec 2.0 encoder. If the folder has moved, "
+        f"set the environment variable {MOVED_FOLDER_VARIABLE} to its new place."
+    )
+
+
+def _file_in(folder: Path, name: str) -> Path | None:
+    return folder / name if (folder / name).is_file() else None
+
+
+def _folder_hash(files: EncoderFiles) -> str:
+    digest = hashlib.sha256()
+    for path in filter(None, files):
+        try:
+            status = path.stat()
+            digest.update(
+                _file_hash(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            )
+        except OSError as error:
+            raise CannotLoad(f"{path}: cannot be read ({error.strerror}).") from None
+    return FOLDER_HASH + digest.hexdigest()
+
+
+@cache
+def _file_hash(path: Path, stamp: tuple[int, ...]) -> bytes:
+    """The file is read again only when its `stamp` of size and times has changed."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _download(source: str, name: str, revision: str | None) -> Path | None:
+    """A hub model's file, or None if it has none. A commit seen before needs no network."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(source, name, revision=revision)
+        is_known_absent = cached is not None and not isinstance(cached, str)
+        if is_known_absent:
+            return None
+        with _quiet_hub():
+            return Path(hf_hub_download(source, name, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub's client passes on those of its HTTP library
+        wanted = source if revision is None else f"{source} at revision {revision}"
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise CannotLoad(
+            f"The encoder {wanted} is not on this computer, and cannot be downloaded from the "
+            f"Hugging Face hub ({cause}). Check the name and the network. Without a network, copy "
+            "the hub's cache (HF_HOME) from another computer, or train with the encoder's folder."
+        ) from None
+
+
+@contextmanager
+def _quiet_hub() -> Iterator[None]:
+    """Keep the hub client's progress bars and notices off stderr, and then restore them."""
+    from huggingface_hub import utils
+
+    logger, had_bars = logging.getLogger("huggingface_hub"), not utils.are_progress_bars_disabled()
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    if had_bars:
+        utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if had_bars:
+            utils.enable_progress_bars()
