@@ -1,15 +1,23 @@
 """The `smp-speechbrain` command. It imports torch only once it knows that there is work to do."""
 
 import argparse
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from smp_speechbrain.errors import InputError
+
+
+class Command(NamedTuple):
+    """The `module` in commands/ that runs it, its line of help, and its `ARGUMENTS`."""
+
+    module: str
+    summary: str
+    arguments: str
+
 
 EXPERIMENTS = {
     "demo": "run vowels and speakers on a synthetic corpus",
@@ -27,16 +35,22 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "names": {"metavar": "NAME", "nargs": "+"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "recordings"},
     "textgrids": {"metavar": "TEXTGRID", "nargs": "+", "help": "TextGrids or folders of them"},
-    "data": {"metavar": "DATA_DIR", "help": "a Kaldi data directory, or any corpus"},
+    "data": {"metavar": "DATA_DIR", "help": "a Kaldi data directory, a manifest, or any corpus"},
     "out": {"metavar": "OUT", "help": "the folder to write"},
     "prepared": {"metavar": "FOLDER", "help": "a folder that `prepare` wrote"},
     "corpus": {"choices": ("fsdd", "hillenbrand", "speechocean125", "timit_sample")},
     "task": {"choices": ("speakers", "vowels", "words", "recordings")},
+    "experiment": {"choices": [name for name in EXPERIMENTS if name != "demo"]},
+    "system": {"metavar": "SYSTEM", "help": "a shipped system, or a YAML file"},
+    "--allow_code": FLAG | {"help": "load a model that holds code from outside this package"},
+    "--impostors": {"type": int, "help": "other speakers that each clip is tried against"},
+    "--data_root": {"metavar": "FOLDER", "help": "what {data_root} stands for in a manifest"},
+    "--test_set": {"default": "full", "help": "for TIMIT vowels: full or core"},
     "--json": FLAG | {"dest": "as_json", "help": "print one JSON line a file"},
     "--replace": FLAG | {"help": "replace a speaker of the same name"},
     "--overwrite": FLAG | {"help": "replace files that this task did not write, or that changed"},
     "--audio_folder": {"metavar": "FOLDER", "help": "the recordings, if not with the TextGrids"},
-    "--trials": {"metavar": "FILE", "help": "a trial list: test speakers may then be new"},
+    "--trials": {"metavar": "FILE", "help": "a Kaldi or VoxCeleb trial list"},
     "--plots": {"metavar": "FOLDER", "help": "write a picture of each recording there"},
     "--csv": {"required": True, "metavar": "FILE", "help": "the table to write"},
     "--tier": {"help": "the TextGrid tier that holds the vowels"},
@@ -53,38 +67,53 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--n_sentences": {"type": int, "default": 10},
     "--seed": {"type": int, "default": 0},
 }
+ON_FILES = "--json --device --allow_code"
+ON_DATA = "model data out --allow_pipes --overwrite --device --allow_code"
 COMMANDS = {
-    "identify": ("say who speaks, or which word", "model files --json --device"),
-    "verify": ("check recordings against an enrolled speaker", "model name files --json --device"),
-    "enroll": ("add a speaker, without retraining", "model name files --replace --device"),
-    "list": ("print a model's speakers or classes", "model --json"),
-    "remove": ("remove speakers", "model names"),
-    "classify": (
+    "identify": Command("model", "say who speaks, or which word", f"model files {ON_FILES}"),
+    "verify": Command(
+        "model", "check recordings against an enrolled speaker", f"model name files {ON_FILES}"
+    ),
+    "enroll": Command(
+        "model",
+        "add a speaker, without retraining",
+        "model name files --replace --device --allow_code",
+    ),
+    "list": Command("model", "print a model's speakers or classes", "model --json --allow_code"),
+    "remove": Command("model", "remove speakers", "model names --allow_code"),
+    "classify": Command(
+        "model",
         "classify the vowels of TextGrids",
-        "model textgrids --csv --tier --labels --audio_folder --overwrite --device",
+        "model textgrids --csv --tier --labels --audio_folder --overwrite --device --allow_code",
     ),
-    "inspect": (
+    "inspect": Command(
+        "model",
         "find where a recording is out of order",
-        "model files --json --plots --overwrite --device",
+        f"model files --plots --overwrite {ON_FILES}",
     ),
-    "tokenize": ("print each recording's pieces", "model files --json --device"),
-    "features": (
-        "write a model's features as Kaldi ark/scp",
-        "model data out --allow_pipes --overwrite --device",
+    "tokenize": Command("model", "print each recording's pieces", f"model files {ON_FILES}"),
+    "score": Command(
+        "data", "test a model on new data or a trial list", f"{ON_DATA} --trials --impostors"
     ),
-    "prepare": (
+    "embed": Command("data", "write a vector for each utterance as Kaldi ark/scp", ON_DATA),
+    "features": Command("data", "write a model's features as Kaldi ark/scp", ON_DATA),
+    "yaml": Command(
+        "systems", "print a system's whole YAML, to copy and edit", "experiment system"
+    ),
+    "prepare": Command(
+        "corpus",
         "check a corpus, and write Kaldi data directories",
-        "task data out --protocol --labels --tier --speaker_pattern --trials --allow_pipes "
-        "--overwrite",
+        "task data out --protocol --test_set --labels --tier --speaker_pattern --trials "
+        "--data_root --allow_pipes --overwrite",
     ),
-    "edits": ("list the tables that were changed after `prepare`", "prepared"),
-    "download": ("fetch an open corpus", "corpus out"),
-    "synthesise": (
+    "edits": Command("corpus", "list the tables that were changed after `prepare`", "prepared"),
+    "download": Command("corpus", "fetch an open corpus", "corpus out"),
+    "synthesise": Command(
+        "corpus",
         "write a synthetic corpus in TIMIT's layout",
         "out --n_speakers --n_sentences --seed --overwrite",
     ),
 }
-CORPUS_COMMANDS = ("prepare", "edits", "download", "synthesise")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -100,9 +129,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run_experiment(command, arguments | _options(rest))
         if "allow_pipes" in arguments:
             arguments["allow_pipes"] = arguments["allow_pipes"] == "true"
-        module = import_module(
-            f"smp_speechbrain.commands.{'corpus' if command in CORPUS_COMMANDS else 'model'}"
-        )
+        module = import_module(f"smp_speechbrain.commands.{COMMANDS[command].module}")
         return getattr(module, f"run_{command}")(**arguments) or 0
     except InputError as error:
         print(f"smp-speechbrain: {error}", file=sys.stderr)
@@ -120,8 +147,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_experiment(task: str, options: dict[str, Any]) -> int:
-    # SpeechBrain warns on import that it cannot save figures, which we never ask of it.
-    logging.getLogger("speechbrain.utils.train_logger").addFilter(_is_relevant)
     from smp_speechbrain.experiments.run import run_demo, run_experiment
 
     if "task" in options:
@@ -130,10 +155,6 @@ def _run_experiment(task: str, options: dict[str, Any]) -> int:
     if summary:
         print(summary)
     return 0
-
-
-def _is_relevant(record: logging.LogRecord) -> bool:
-    return "torchvision" not in record.getMessage()
 
 
 def _options(words: Sequence[str]) -> dict[str, str]:
@@ -168,11 +189,11 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         if name != "demo":
-            command.add_argument("--data_folder", required=True, metavar="D", help="the corpus")
+            command.add_argument("--data_folder", default="", metavar="D", help="the corpus")
         command.add_argument(
             "--output_folder", required=True, metavar="OUT", help="a rerun resumes there"
         )
-    for name, (summary, arguments) in COMMANDS.items():
+    for name, (_, summary, arguments) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for argument in arguments.split():
             command.add_argument(argument, **ARGUMENTS[argument])
@@ -188,6 +209,7 @@ def _option_help(task: str) -> str:
     )
     return (
         f"More options, as --key value:\n\n{text}\n"
-        "Also --device, --noprogressbar, --distributed_backend, and any key of a system's YAML,\n"
-        f"as --key value or --system.key value. Those files are in {hparams / task}"
+        "Also --device, --debug, --noprogressbar, --distributed_backend, and any plain key of a\n"
+        f"system's YAML, as --key value or --system.key value. `smp-speechbrain yaml {task} SYSTEM`"
+        f"\nprints those keys. The files are in {hparams / task}"
     )

@@ -1,4 +1,4 @@
-"""The error that users can mend themselves."""
+"""The errors that users can mend themselves."""
 
 
 class InputError(ValueError):
@@ -6,3 +6,7 @@ class InputError(ValueError):
 
     The command line prints it without a traceback.
     """
+
+
+class CannotLoad(InputError):
+    """A saved model is intact, but needs something first: consent, code or a pretrained encoder."""

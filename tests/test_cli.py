@@ -11,7 +11,8 @@ from smp_speechbrain.cli import COMMANDS, EXPERIMENTS
 LAYERS = [
     {"errors"},
     {"mixture", "hmm", "smp", "malcom"},
-    *({name} for name in ("dataio", "lobes", "brains", "inference", "experiments", "commands")),
+    *({name} for name in ("speaker", "dataio", "corpora", "lobes", "brains", "inference")),
+    *({name} for name in ("report", "experiments", "commands")),
     {"cli", "__init__", "__main__"},
 ]
 NEVER_CALLED = {"InputError", "StoredFeatures"}

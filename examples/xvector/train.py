@@ -15,12 +15,12 @@ from speechbrain.dataio.dataset import DynamicItemDataset
 from speechbrain.nnet.schedulers import update_learning_rate
 
 from smp_speechbrain import InputError
+from smp_speechbrain.corpora import speaker_corpus
+from smp_speechbrain.corpora.splits import hold_out
 from smp_speechbrain.dataio.audio import read_clip
-from smp_speechbrain.dataio.corpora import speaker_corpus
-from smp_speechbrain.dataio.splits import hold_out
 from smp_speechbrain.experiments.metrics import mean_estimate
-from smp_speechbrain.experiments.tables import format_results
-from smp_speechbrain.lobes.frames import LEVEL_RANGE_DB, frame_energies
+from smp_speechbrain.report.tables import format_results
+from smp_speechbrain.lobes.speech import LEVEL_RANGE_DB, frame_energies
 
 
 class SpeakerBrain(sb.Brain):

@@ -1,1 +1,2 @@
+# The systems to run, with commas: shipped names, or the paths of YAML files
 systems: frame_distance,mfcc_gmm,mfcc_malcom,mfcc_malcomx,detector

@@ -1,7 +1,6 @@
 """Discriminative refinement of a classifier that EM trained."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import speechbrain as sb
 import torch
 from torch import Tensor, nn
 
-from smp_speechbrain.brains.em import BatchBrain
+from smp_speechbrain.brains.base import BatchBrain
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.hmm.model import HMMClassifier
 from smp_speechbrain.mixture.batch import Batch
@@ -39,7 +38,7 @@ class Refinement(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """log p(sequence | class), [B, classes]."""
         moved = {f"model.{name}": value for name, value in self.moved().items()}
-        return torch.func.functional_call(self.scorer, moved, (replace(batch, noise=None),))
+        return torch.func.functional_call(self.scorer, moved, (batch.without("noise"),))
 
 
 class _Scorer(nn.Module):
@@ -56,7 +55,8 @@ class MMIBrain(BatchBrain):
 
     `modules["model"]` is a fitted `GaussianClassifier`, `SMPClassifier` or `HMMClassifier`. With a
     validation set, training stops after `patience` epochs without a better loss, and the model
-    gets the parameters of `best_epoch`: 0 if no step helped. Every process does the same work.
+    gets the parameters of `best_epoch`: 0 if no step helped. It takes the data that
+    `EMBrain` does, and every process does the same work.
 
     >>> from smp_speechbrain import GaussianClassifier
     >>> frames = torch.randn(400, 1, generator=torch.Generator().manual_seed(0)).exp()
@@ -68,6 +68,8 @@ class MMIBrain(BatchBrain):
     10
     """
 
+    shares_data = False
+
     def __init__(
         self,
         modules: dict[str, Any],
@@ -77,21 +79,26 @@ class MMIBrain(BatchBrain):
     ) -> None:
         self.model = modules["model"]
         opt_class = opt_class or partial(torch.optim.Adam, lr=0.02)
-        super().__init__({"refinement": Refinement(self.model)}, opt_class, hparams, run_opts)
-
-    def make_dataloader(self, dataset: Sequence[Batch], stage: sb.Stage, *_: Any, **__: Any) -> Any:
-        return dataset
+        others = {name: module for name, module in modules.items() if name != "model"}
+        super().__init__(
+            others | {"refinement": Refinement(self.model)}, opt_class, hparams, run_opts
+        )
 
     @full_precision()
     def fit(
         self,
         epoch_counter: Any,
-        train_set: Sequence[Batch],
-        valid_set: Sequence[Batch] | None = None,
-        **kwargs: Any,
+        train_set: Any,
+        valid_set: Any = None,
+        progressbar: bool | None = None,
+        train_loader_kwargs: dict[str, Any] | None = None,
+        valid_loader_kwargs: dict[str, Any] | None = None,
     ) -> None:
         """Refine the model in place."""
-        labels = torch.cat([batch.classes for batch in train_set]).to(self.device)
+        train_set = self.make_dataloader(train_set, sb.Stage.TRAIN, **train_loader_kwargs or {})
+        if valid_set is not None:
+            valid_set = self.make_dataloader(valid_set, sb.Stage.VALID, **valid_loader_kwargs or {})
+        labels = torch.cat([self.features(batch, sb.Stage.TRAIN).classes for batch in train_set])
         # A class that only the validation set holds must not make its loss infinite.
         counts = torch.bincount(labels, minlength=self.model.n_classes).clamp(min=1)
         self.n_items, self.log_priors = len(labels), counts.double().log()
@@ -99,20 +106,26 @@ class MMIBrain(BatchBrain):
         self.best_epoch, self.best_loss = 0, torch.inf
         self.best: dict[str, Tensor] = {}
         self.validates = valid_set is not None
-        self._fit_valid(valid_set, 0, False)
-        super().fit(self._epochs(epoch_counter), train_set, valid_set, **kwargs)
+        if valid_set is not None:  # EM's own result is epoch 0
+            self.on_stage_start(sb.Stage.VALID, 0)
+            losses = [self.evaluate_batch(batch, sb.Stage.VALID) for batch in valid_set]
+            self.on_stage_end(sb.Stage.VALID, float(torch.stack(losses).mean()), 0)
+        super().fit(self._epochs(epoch_counter), train_set, valid_set, progressbar)
         self.model.load_state_dict(self.best, strict=False)
 
-    def compute_forward(self, batch: Batch, stage: sb.Stage) -> Tensor:
-        # Frames are not independent, so a long sequence's raw posterior would be saturated.
-        batch.require_classes(self.model.n_classes)
-        batch = batch.to(self.device)
-        return (self.modules.refinement(batch) + self.log_priors) * batch.n_frames[:, None] ** -0.75
+    def on_fit_start(self) -> None:
+        """Only the steps are trained. The processes exchange nothing, as all have the same data."""
+        self.optimizer = self.opt_class(self.modules.refinement.parameters())
+        self.optimizers_dict = {"opt_class": self.optimizer}
 
-    def compute_objectives(self, predictions: Tensor, batch: Batch, stage: sb.Stage) -> Tensor:
-        loss = nn.functional.cross_entropy(
-            predictions, batch.classes.to(self.device), reduction="sum"
-        )
+    def compute_objectives(self, predictions: Any, batch: Any, stage: sb.Stage) -> Tensor:
+        """The cross-entropy of the classes' posteriors, given a batch's features."""
+        batch = self.packed(predictions, batch)
+        batch.require_classes(self.model.n_classes)
+        log_joints = self.modules.refinement(batch) + self.log_priors
+        # Frames are not independent, so a long sequence's raw posterior would be saturated.
+        logits = log_joints * batch.n_frames[:, None] ** -0.75
+        loss = nn.functional.cross_entropy(logits, batch.classes, reduction="sum")
         self.total += loss.detach()
         self.count += len(batch)
         return loss * self.grad_accumulation_factor / self.n_items
@@ -128,7 +141,7 @@ class MMIBrain(BatchBrain):
             self.best = {
                 name: value.detach() for name, value in self.modules.refinement.moved().items()
             }
-        self._log(stage, epoch, {"loss": loss})
+        self.log(stage, epoch, {"loss": loss})
 
     def _epochs(self, epoch_counter: Any) -> Iterator[int]:
         for epoch in epoch_counter:

@@ -3,11 +3,10 @@
 import sys
 from typing import Any
 
-from smp_speechbrain.dataio import corpora
+from smp_speechbrain import corpora
 from smp_speechbrain.dataio.download import download_corpus
 from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.dataio.preparation import edited_tables, write_data_dirs
-from smp_speechbrain.dataio.speaker_names import corpus_summary
 from smp_speechbrain.dataio.synthetic import write_corpus
 
 
@@ -24,7 +23,7 @@ def run_synthesise(out: str, n_speakers: int, n_sentences: int, seed: int, overw
 def run_prepare(task: str, data: str, out: str, overwrite: bool, **choices: Any) -> None:
     """Write OUT/train and OUT/test, or OUT/fold<n>/train and so on for a cross-validation."""
     corpus = corpora.task_corpus(task, data, choices)
-    print(corpus_summary(corpus), end="", file=sys.stderr)
+    print(corpora.corpus_summary(corpus), end="", file=sys.stderr)
     directories = write_data_dirs(corpus, out, Outputs(f"prepare {task}", overwrite))
     for folder, clips in directories.items():
         speakers = {clip.speaker for clip in clips}

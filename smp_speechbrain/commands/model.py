@@ -1,52 +1,53 @@
-"""Commands that use a saved model. They run no code from its folder."""
+"""Commands that use a saved model. They run no code from its folder without `allow_code`."""
 
 import io
 import json
 import sys
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smp_speechbrain.dataio import corpora, kaldi_writing
-from smp_speechbrain.dataio.audio import clip_end, read_audio, read_clip, read_recording
-from smp_speechbrain.dataio.clips import Clip, all_clips
+from smp_speechbrain.commands.loading import clip_features, file_features, load, require_task
+from smp_speechbrain.dataio.audio import read_audio
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.dataio.outputs import Outputs
-from smp_speechbrain.dataio.speaker_names import corpus_summary
 from smp_speechbrain.dataio.textgrid import collect_tokens
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments.tables import TOKEN_COLUMNS, token_scores_csv
 from smp_speechbrain.inference import storage
-from smp_speechbrain.inference.system import CLASSIFYING, System
+from smp_speechbrain.inference.anomalies import AnomalySystem
+from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import usable_device
+from smp_speechbrain.report.tables import TOKEN_COLUMNS, token_scores_csv
 
 PNG_START = b"\x89PNG"
 TOKEN_CSV_START = ("\ufeff" + ",".join(TOKEN_COLUMNS)).encode()
 
 
-def run_identify(model: str, files: list[str], as_json: bool, device: str) -> int:
+def run_identify(model: str, files: list[str], as_json: bool, device: str, allow_code: bool) -> int:
     """Print each file's label, score and posterior."""
-    system = _load(model, device, "classify", *CLASSIFYING)
+    system = load(model, device, allow_code, "classify", "vowels", "words", "speakers")
     return _each_file(system, files, as_json, lambda batch, _: system.identify(batch)[0]._asdict())
 
 
-def run_verify(model: str, name: str, files: list[str], as_json: bool, device: str) -> int:
+def run_verify(
+    model: str, name: str, files: list[str], as_json: bool, device: str, allow_code: bool
+) -> int:
     """Print each file's score for a speaker, and whether it passes the threshold."""
-    system = _load(model, device, "verify speakers", "speakers")
+    system = load(model, device, allow_code, "verify speakers", "speakers")
     system.index_of(name)
 
     def verify(batch: Batch, _: str) -> dict[str, Any]:
         score, accepted = system.verify(batch, name)
-        threshold = system.calibration.verify.item()
+        threshold = system.thresholds.verify.item()
         return {
             "name": name,
             "accepted": accepted.item(),
@@ -58,15 +59,21 @@ def run_verify(model: str, name: str, files: list[str], as_json: bool, device: s
 
 
 def run_inspect(
-    model: str, files: list[str], as_json: bool, plots: str | None, overwrite: bool, device: str
+    model: str,
+    files: list[str],
+    as_json: bool,
+    plots: str | None,
+    overwrite: bool,
+    device: str,
+    allow_code: bool,
 ) -> int:
-    """Print each file's disorder score and suspect spans; as JSON, each frame's score too."""
+    """Print each file's anomaly score and suspect spans; as JSON, each frame's score too."""
     outputs, pictures = Outputs("inspect", overwrite), dict[str, Path]()
     for number, path in enumerate(files if plots is not None else (), 1):
         pictures.setdefault(path, Path(plots or "", f"{number}-{Path(path).stem}.png"))
     outputs.require_free(pictures.values(), unless_starting=PNG_START)
-    system = _load(model, device, "inspect recordings", "anomalies")
-    threshold, step = system.calibration.disorder.item(), system.front_end.frame_seconds
+    system = load(model, device, allow_code, "inspect recordings", "anomalies")
+    threshold, step = system.threshold.item(), system.front_end.frame_seconds
 
     def inspect(batch: Batch, path: str) -> dict[str, Any]:
         [(score, frame_scores, spans)] = system.inspect(batch)
@@ -85,39 +92,43 @@ def run_inspect(
     return _each_file(system, files, as_json, inspect)
 
 
-def run_tokenize(model: str, files: list[str], as_json: bool, device: str) -> int:
+def run_tokenize(model: str, files: list[str], as_json: bool, device: str, allow_code: bool) -> int:
     """Print each file's pieces."""
-    system = _load(model, device, "tokenize", "units")
+    system = load(model, device, allow_code, "tokenize", "units")
     return _each_file(
         system, files, as_json, lambda batch, _: {"pieces": system.tokenize(batch)[0]}
     )
 
 
-def run_enroll(model: str, name: str, files: list[str], replace: bool, device: str) -> None:
+def run_enroll(
+    model: str, name: str, files: list[str], replace: bool, device: str, allow_code: bool
+) -> None:
     """Add a speaker from all the files, or from none if any is bad."""
     name = speaker_name(name)
-    with storage.editing(model, "enroll", usable_device(device)) as system:
-        system.speaker_models()
+    with storage.editing(model, "enroll", usable_device(device), allow_code) as system:
+        require_task(system, "enrol speakers", "speakers")
+        system.require_open_set()
         findings, batches = Findings("The list of recordings"), []
         for path in files:
             with findings.collect("recordings"):
-                batches.append(_features(system, path))
+                batches.append(file_features(system, path))
         findings.raise_problems()
         system.enroll(name, Batch.cat(batches), replace)
     print(f"Enrolled {name}. The model has {len(system.labels)} speakers.")
 
 
-def run_remove(model: str, names: list[str]) -> None:
+def run_remove(model: str, names: list[str], allow_code: bool) -> None:
     """Remove all the speakers, or none if any is not enrolled."""
-    with storage.editing(model, "remove") as system:
+    with storage.editing(model, "remove", allow_code=allow_code) as system:
+        require_task(system, "remove speakers", "speakers")
         for name in dict.fromkeys(names):
             system.remove(name)
     print(f"The model has {len(system.labels)} speakers left.")
 
 
-def run_list(model: str, as_json: bool) -> None:
+def run_list(model: str, as_json: bool, allow_code: bool) -> None:
     """Print the labels, one a line or as a JSON list."""
-    labels = storage.load_system(model).labels
+    labels = storage.load_system(model, allow_code=allow_code).labels
     for line in [json.dumps(labels)] if as_json else map(_plain, labels):
         print(line)
 
@@ -131,76 +142,27 @@ def run_classify(
     audio_folder: str | None,
     overwrite: bool,
     device: str,
+    allow_code: bool,
 ) -> int:
     """Write each token's posteriors. Bad files are reported, and the rest are still done."""
     if Path(csv).suffix.lower() == ".textgrid":
         raise InputError(f"{csv}: is named as a TextGrid. Put the table's name after --csv.")
     outputs = Outputs("classify", overwrite)
     outputs.require_free([csv], unless_starting=TOKEN_CSV_START)
-    system = _load(model, device, "classify vowels", "vowels", "words")
+    system = load(model, device, allow_code, "classify vowels", "vowels", "words")
     findings, done, posteriors = Findings("The list of TextGrids"), [], []
     wanted = None if labels == "all" else labels or system.labels
     tokens = collect_tokens(textgrids, wanted, tier, findings, audio_folder)
     for _, group in groupby(tokens, lambda token: token.recording):
         with findings.collect("recordings"):
             own = list(group)
-            posteriors += system.log_posteriors(_clip_features(system, own)).exp().tolist()
+            posteriors += system.log_posteriors(clip_features(system, own)).exp().tolist()
             done += own
     if done:
         outputs.write_text(csv, token_scores_csv(done, system.labels, posteriors))
         print(f"{csv}: {len(done):,} tokens")
     findings.raise_problems()
     return 0
-
-
-def run_features(
-    model: str, data: str, out: str, allow_pipes: bool, overwrite: bool, device: str
-) -> None:
-    """Write OUT/feats.ark, feats.scp and frame_shift, with every frame of every utterance."""
-    system, outputs = (
-        storage.load_system(model, usable_device(device)),
-        Outputs("features", overwrite),
-    )
-    front_end = system.front_end
-    frame_seconds = front_end.frame_seconds if isinstance(front_end, SpeechFrames) else None
-    kaldi_writing.check_features_folder(out, frame_seconds, outputs)
-    corpus = corpora.recordings(data, allow_pipes)
-    clips = sorted(all_clips(corpus.splits[0]), key=lambda clip: clip.id)
-    print(corpus_summary(corpus), end="", file=sys.stderr)
-    if not corpus.sample_rate:
-        raise InputError(f"{data}: has a feats.scp, but no wav.scp to compute features from.")
-
-    def matrices() -> Iterator[tuple[str, np.ndarray]]:
-        findings = Findings(data)
-        for clip in clips:
-            with findings.collect("recordings"):
-                frames = _clip_features(system, [clip]).frames
-                yield clip.id, frames.view(len(frames), -1).float().cpu().numpy()
-        findings.raise_problems()
-
-    kaldi_writing.write_features(out, matrices(), frame_seconds, outputs)
-    print(f"{Path(out, 'feats.scp')}: {len(clips):,} utterances")
-
-
-def _load(model: str, device: str, action: str, *tasks: str) -> System:
-    system = storage.load_system(model, usable_device(device))
-    system.require_task(action, *tasks)
-    return system
-
-
-def _features(system: System, path: str) -> Batch:
-    return system.features([Excerpt(read_audio(path, system.sample_rate))])
-
-
-def _clip_features(system: System, clips: Sequence[Clip]) -> Batch:
-    """The features of clips from one recording."""
-    rate = system.sample_rate
-    if not system.front_end.in_context:
-        return system.features([Excerpt(read_clip(clip, rate)) for clip in clips])
-    samples = read_recording(clips[0], rate)
-    return system.features(
-        [Excerpt(samples, c.start, clip_end(c, len(samples) / rate)) for c in clips]
-    )
 
 
 def _each_file(
@@ -211,7 +173,7 @@ def _each_file(
     status = 0
     for path in files:
         try:
-            record = {"path": path} | measure(_features(system, path), path)
+            record = {"path": path} | measure(file_features(system, path), path)
         except InputError as error:
             print(f"smp-speechbrain: {error}", file=sys.stderr)
             status = 1
@@ -229,14 +191,16 @@ def _plain(value: Any) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
-def _draw_inspection(system: System, path: str, frame_scores: np.ndarray, spans: list) -> bytes:
+def _draw_inspection(
+    system: AnomalySystem, path: str, frame_scores: np.ndarray, spans: list
+) -> bytes:
     """A PNG of the frames' scores under the recording's spectrogram."""
     from smp_speechbrain.experiments.plots import plot_inspection  # matplotlib is slow to import
 
     rate, step = system.sample_rate, system.front_end.frame_seconds
     front_end = SpeechFrames(LogMel, rate, 64, hop_length=1000 * step)
     spectra = front_end([Excerpt(read_audio(path, rate))])
-    times, threshold = step * np.arange(len(frame_scores)), system.calibration.disorder.item()
+    times, threshold = step * np.arange(len(frame_scores)), system.threshold.item()
     figure = plot_inspection(
         times, frame_scores, spans, threshold, spectra.frames.numpy(), Path(path).name
     )

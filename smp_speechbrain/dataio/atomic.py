@@ -30,8 +30,13 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 def write_text(path: str | Path, text: str) -> None:
     """Write text atomically, with its line ends as they are."""
+    write_bytes(path, encoded(text))
+
+
+def write_bytes(path: str | Path, data: bytes | memoryview) -> None:
+    """Write a file atomically."""
     with replacing(path) as scratch:
-        scratch.write_bytes(encoded(text))
+        scratch.write_bytes(data)
 
 
 def encoded(text: str) -> bytes:

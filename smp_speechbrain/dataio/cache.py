@@ -57,7 +57,7 @@ def shard_ranges(seconds: Sequence[float], limit: float) -> Iterator[range]:
 
 def read_shard(path: Path, device: str) -> Batch:
     """The batch in a shard's file."""
-    return Batch(**torch.load(path, map_location=device, weights_only=True))
+    return Batch.from_tensors(torch.load(path, map_location=device, weights_only=True))
 
 
 @dataclass
@@ -104,6 +104,17 @@ class Dataset(Sequence[Batch]):
 
         readers: list[Callable[[], Batch]] = [partial(read, i) for i in range(len(self))]
         return Dataset(digest(self.key, name), readers, self.indices)
+
+    def subset(self, places: Tensor) -> "Dataset":
+        """Only the clips that have a place [clips] other than −1, numbered by that place."""
+        chosen = self.labelled(places)
+        unlabelled = chosen.mapped(lambda batch, _: replace(batch, labels=None), "subset")
+        return Dataset(unlabelled.key, unlabelled.readers, [places[own] for own in chosen.indices])
+
+    @property
+    def order(self) -> list[int]:
+        """The clip of each sequence, batch after batch."""
+        return torch.cat(self.indices).tolist()
 
     def labelled(self, labels: Tensor) -> "Dataset":
         """With a class for each clip. Clips of class −1 are left out."""

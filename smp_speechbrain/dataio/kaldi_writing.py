@@ -99,27 +99,40 @@ def write_features(
     items: Iterable[tuple[str, np.ndarray]],
     frame_seconds: float | None = DEFAULT_FRAME_SECONDS,
     outputs: Outputs = Outputs("features"),  # noqa: B008
-) -> None:
-    """Write feats.ark, feats.scp and frame_shift. No failure leaves an index to the wrong data.
+) -> int:
+    """Write feats.ark, feats.scp and frame_shift, and return the number of matrices.
 
     `frame_seconds` is None if the rows are not frames in time.
     """
-    folder = Path(os.path.abspath(folder))
-    ark, scp, shift = (folder / name for name in ("feats.ark", "feats.scp", "frame_shift"))
     check_features_folder(folder, frame_seconds, outputs)
-    folder.mkdir(parents=True, exist_ok=True)
-    names, locations = [], {}
-    with FileLock(folder / FEATURES_LOCK):
+    count = write_archive(Path(folder, "feats.scp"), items, outputs)
+    if frame_seconds is None:
+        outputs.remove(Path(folder, "frame_shift"))
+    else:
+        outputs.write_text(Path(folder, "frame_shift"), f"{frame_seconds}\n")
+    return count
+
+
+def write_archive(scp: Path, items: Iterable[tuple[str, np.ndarray]], outputs: Outputs) -> int:
+    """Write float matrices or vectors to an archive beside `scp`, and return their number.
+
+    No failure leaves an index that points at the wrong data.
+    """
+    scp = Path(os.path.abspath(scp))
+    ark, names, locations = scp.with_suffix(".ark"), [], {}
+    _check_one_line(str(ark))
+    scp.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(scp.with_name(f".{scp.stem}.lock")):
         # Written here because Kaldi's writers parse `|`, `,` and `:` in a path.
         with outputs.replacing(ark) as scratch:
             with scratch.open("wb") as file:
-                for name, matrix in items:
+                for name, array in items:
                     names.append(name)
                     file.write(f"{kaldi_key(name)} ".encode())
                     locations[kaldi_key(name)] = f"{ark}:{file.tell()}"
-                    rows, columns = matrix.shape
-                    file.write(struct.pack("<5sbibi", b"\0BFM ", 4, rows, 4, columns))
-                    file.write(np.asarray(matrix, dtype="<f4").tobytes())
+                    file.write(b"\0BFM " if array.ndim == 2 else b"\0BFV ")
+                    file.writelines(struct.pack("<bi", 4, size) for size in array.shape)
+                    file.write(np.asarray(array, dtype="<f4").tobytes())
             _require_distinct_keys(names)
             index = _table_text(locations)
             if holds(scp, index) and ark.is_file() and file_digest(ark) == file_digest(scratch):
@@ -127,11 +140,8 @@ def write_features(
                 outputs.adopt(scp)
             outputs.require_free([scp, ark])
             scp.unlink(missing_ok=True)
-        if frame_seconds is None:
-            outputs.remove(shift)
-        else:
-            outputs.write_text(shift, f"{frame_seconds}\n")
         outputs.write_text(scp, index)
+    return len(names)
 
 
 def _speaker_key(clip: Clip) -> str:

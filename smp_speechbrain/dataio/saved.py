@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from smp_speechbrain.dataio.atomic import replacing
+from smp_speechbrain.dataio.atomic import write_bytes
 from smp_speechbrain.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def serialised(content: dict[str, Any]) -> memoryview:
@@ -23,8 +23,7 @@ def serialised(content: dict[str, Any]) -> memoryview:
 
 def write_tensors(path: str | Path, content: dict[str, Any]) -> None:
     """Save one of our own working files."""
-    with replacing(path) as scratch:
-        scratch.write_bytes(serialised(content))
+    write_bytes(path, serialised(content))
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:

@@ -6,35 +6,34 @@ import yaml
 from smp_speechbrain.dataio import saved
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.destinations import ATOMS_FILE
+from smp_speechbrain.experiments.experiment import Experiment
 from smp_speechbrain.experiments.phonetics import atom_records
-from smp_speechbrain.experiments.settings import Recipe
-from smp_speechbrain.experiments.tables import records_csv
-from smp_speechbrain.experiments.workspace import Workspace
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.features import ANALYSIS, SMPFeatures
+from smp_speechbrain.report.tables import records_csv
 
 
-def run(workspace: Workspace, recipes: list[Recipe]) -> str:
+def run(experiment: Experiment) -> str:
     """Write the atoms as a checkpoint, a model folder and a CSV. Returns YAML that loads them."""
-    recipe, clips = recipes[0], workspace.corpus.splits[0].train
-    features = recipe.hparams.get("compute_features")
-    if not isinstance(features, SMPFeatures) or not workspace.corpus.sample_rate:
+    name, clips = experiment.settings.names[0], experiment.corpus.splits[0].train
+    features = experiment.hparams(name).get("compute_features")
+    if not isinstance(features, SMPFeatures) or not experiment.corpus.sample_rate:
         raise InputError("`atoms` needs audio, and a YAML whose compute_features is SMPFeatures.")
-    system = System("atoms", features.front_end(), features.atoms)
-    names = [clip.label if workspace.settings["use_labels"] else "" for clip in clips]
-    place = {name: i for i, name in enumerate(sorted(set(names)))}
-    classes = torch.tensor([place[name] for name in names])
-    workspace.train_transform(
-        system, workspace.features(system.front_end, clips).labelled(classes), recipe
+    brain = experiment.new_brain(name, System("atoms", features.front_end(), features.atoms))
+    labels = [clip.label if experiment.settings["use_labels"] else "" for clip in clips]
+    place = {label: i for i, label in enumerate(sorted(set(labels)))}
+    brain.train_transform(
+        brain.extracted(clips).labelled(torch.tensor([place[own] for own in labels]))
     )
-    if not workspace.is_first:
+    if not experiment.is_first:
         return ""
-    path, outputs = workspace.folder.resolve() / ATOMS_FILE, workspace.outputs
+    folder, outputs = experiment.folder, experiment.outputs
+    path = folder.resolve() / ATOMS_FILE
     outputs.write_bytes(path, saved.serialised(features.cpu().state_dict()))
-    storage.write_system(system, workspace.folder, outputs)
+    storage.write_system(brain.system, folder, outputs)
     records = atom_records(features.atoms.atoms, features.spectrum.axis)
-    outputs.write_text(workspace.folder / "atoms.csv", records_csv(records))
+    outputs.write_text(folder / "atoms.csv", records_csv(records))
     settings = features.settings()
     arguments = {name: settings[name] for name in ANALYSIS if settings[name] is not None}
     lines = yaml.safe_dump(
@@ -43,5 +42,5 @@ def run(workspace: Workspace, recipes: list[Recipe]) -> str:
     text = "compute_features: !new:smp_speechbrain.SMPFeatures\n" + "".join(
         f"    {line}\n" for line in lines.splitlines()
     )
-    outputs.write_text(workspace.folder / "features.yaml", text)
+    outputs.write_text(folder / "features.yaml", text)
     return text

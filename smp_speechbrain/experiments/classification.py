@@ -1,263 +1,125 @@
-"""The `vowels` and `words` experiments: folds, noise levels and systems."""
+"""The `vowels` and `words` experiments, stage by stage. Each reads what the one before wrote."""
 
-import math
-import time
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from smp_speechbrain.brains.mmi import MMIBrain
-from smp_speechbrain.dataio import noise
-from smp_speechbrain.dataio.cache import Dataset, digest
-from smp_speechbrain.dataio.clips import Clip, Split, corpus_clips
+from smp_speechbrain.dataio.clips import Split, corpus_clips
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import phonetics, plots
+from smp_speechbrain.experiments import phonetics
+from smp_speechbrain.experiments.classifier_brain import ClassifierBrain, ClassScores, add_accuracy
+from smp_speechbrain.experiments.conditions import Condition, added_noise, conditions
+from smp_speechbrain.experiments.experiment import Experiment
 from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.settings import Recipe
-from smp_speechbrain.experiments.tables import snr_db, token_scores_csv
-from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
-from smp_speechbrain.inference.system import System, frame_counts
-from smp_speechbrain.mixture.batch import Batch
-
-VALIDATION_SHARE = 5  # every fifth training speaker stops discriminative training
+from smp_speechbrain.report.tables import token_scores_csv
 
 
-class Condition(NamedTuple):
-    """Noise of a `kind` at `snr` dB, or none. Unless `matched`, training stays clean."""
-
-    name: str
-    kind: str = ""
-    snr: float = math.inf
-    matched: bool = True
-
-
-def conditions(workspace: Workspace) -> list[Condition]:
-    """The matched conditions of `snrs`, then two unseen noises at each of `unseen_snrs`."""
-
-    def level(text: str, option: str) -> float:
-        snr = snr_db(text)
-        if snr is None or abs(snr) > 100:
-            raise InputError(f"--{option} takes decibels such as 20,10, but has {text!r}.")
-        return snr
-
-    settings = workspace.settings
-    found = [
-        Condition(text) if text == "clean" else Condition(text, "speech", level(text, "snrs"))
-        for text in settings.listed("snrs")
-    ]
-    for text in settings.listed("unseen_snrs"):
-        snr = level(text, "unseen_snrs")
-        found += [
-            Condition(f"unseen_{kind}_{text}", kind, snr, False) for kind in ("speech", "narrow")
-        ]
-    if not found or (workspace.corpus.sample_rate == 0 and any(c.kind for c in found)):
-        raise InputError("Give --snrs at least one level, and only `clean` for a feats.scp.")
-    return found
+def features(experiment: Experiment) -> None:
+    """Data → OUT/work/features."""
+    _conditions(experiment)
+    for name in experiment.each_system("features"):
+        brain = experiment.new_brain(name)
+        brain.extracted(brain.clips(corpus_clips(experiment.corpus.splits)))
 
 
-class Classification:
-    """One corpus, its labels, and the way to train and score a system on a fold of it."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        self.clips = sorted(
-            corpus_clips(workspace.corpus.splits),
-            key=lambda c: (c.source, c.channel or 0, c.start, c.id),
-        )
-        self.labels = sorted({clip.label for clip in self.clips})
-        if len(self.labels) < 2:
-            raise InputError(f"There is only the label {self.labels[0]!r}. Give at least two.")
-        self._noise = cache(self._make_noise)
-
-    def classes(self, chosen: Sequence[Clip]) -> Tensor:
-        """The class of each of the corpus's clips, or −1 if it is not chosen."""
-        ids, place = {clip.id for clip in chosen}, {label: i for i, label in enumerate(self.labels)}
-        return torch.tensor([place[clip.label] if clip.id in ids else -1 for clip in self.clips])
-
-    def features(self, system: System, fold: int, condition: Condition) -> Dataset:
-        """Every clip's features. Speech-shaped noise is made from the fold's training speech."""
-        workspace, seed = self.workspace, self.workspace.settings["seed"]
-        if not condition.kind:
-            return workspace.features(system.front_end, self.clips)
-        fold = fold if condition.kind == "speech" else 0
-        loop = self._noise(condition.kind, fold, system.sample_rate)
-
-        def apply(samples: np.ndarray, _: int, name: str) -> np.ndarray:
-            offset = int(noise.generator_for(name, seed).integers(len(loop)))
-            return noise.add_noise(samples, loop, condition.snr, offset)
-
-        speech = workspace.identity(workspace.corpus.splits[fold].train)
-        key = digest(condition.kind, condition.snr, seed, speech)
-        return workspace.features(system.front_end, self.clips, Degradation(key, apply))
-
-    def _make_noise(self, kind: str, fold: int, rate: int) -> np.ndarray:
-        workspace, seed = self.workspace, self.workspace.settings["seed"]
-        if kind == "narrow":
-            return noise.narrow_band_noise(rate, seed)
-        return noise.speech_shaped_noise(
-            workspace.training_speech(workspace.corpus.splits[fold], rate), rate, seed
-        )
-
-    def train(self, recipe: Recipe, data: Dataset, split: Split) -> tuple[System, Trained]:
-        """The system after EM, and after refinement if its recipe asks for that."""
-        system, trained = self._train_em(recipe, data, split.train)
-        if "mmi_epochs" not in recipe.hparams:
-            return system, trained
-        start = time.perf_counter()
-        train, valid = (split.train, split.valid) if split.valid else _validation_split(split.train)
-        trial, tried = self._train_em(recipe, data, train)
-        epochs, limit = 0, recipe.hparams["mmi_epochs"]
-        if valid:
-            epochs = self._refine(trial, tried, recipe, data, train, valid, limit)
-        self._refine(system, trained, recipe, data, split.train, None, epochs)
-        return system, trained._replace(seconds=trained.seconds + time.perf_counter() - start)
-
-    def _train_em(
-        self, recipe: Recipe, data: Dataset, clips: Sequence[Clip]
-    ) -> tuple[System, Trained]:
-        workspace, system, classes = self.workspace, recipe.new_system(), self.classes(clips)
-        data = data.labelled(classes)
-        first = workspace.train_transform(system, data, recipe)
-        second = workspace.train(system.model, workspace.transformed(system, data, first), recipe)
-        counts = torch.bincount(classes[classes >= 0]).double()
-        system.labels, system.log_priors = self.labels, (counts / counts.sum()).log()
-        return system.to(workspace.device), Trained(first.key, first.seconds + second.seconds)
-
-    def _refine(
-        self,
-        system: System,
-        trained: Trained,
-        recipe: Recipe,
-        data: Dataset,
-        train: Sequence[Clip],
-        valid: Sequence[Clip] | None,
-        epochs: int,
-    ) -> int:
-        """Take up to `epochs` discriminative steps, and return how many were kept."""
-        workspace = self.workspace
-        data = workspace.transformed(system, data, trained)
-        sets = [data.labelled(self.classes(clips)) if clips else None for clips in (train, valid)]
-        hparams = {
-            "patience": recipe.hparams["mmi_patience"] if valid else epochs + 1,
-            "train_logger": workspace.logger,
-            "log_meta": {"system": recipe.name, "model": "MMI"},
-        }
-        brain = MMIBrain(
-            {"model": system.model}, recipe.hparams["mmi_optimizer"], hparams, workspace.run_opts
-        )
-        brain.fit(range(1, epochs + 1), *sets, progressbar=False)  # type: ignore[arg-type]
-        return brain.best_epoch
-
-    def score(self, system: System, data: Dataset, clips: Sequence[Clip]) -> dict[str, Any]:
-        """The clips in the order scored, their `scores` and `frames`, and the `seconds` taken."""
-
-        def score(batch: Batch) -> dict[str, Tensor]:
-            batch = system.transformed(batch)
-            return {"scores": system.class_scores(batch), "frames": frame_counts(batch)}
-
-        data = data.labelled(self.classes(clips))
-        values, seconds = self.workspace.score(score, data)
-        return values | {
-            "clips": [self.clips[i] for i in torch.cat(data.indices).tolist()],
-            "seconds": seconds,
-        }
+def train(experiment: Experiment) -> None:
+    """Training data → OUT/models/<system> and, with folds, a model for each in OUT/work/folds."""
+    for name in experiment.each_system("train"):
+        folds = []
+        for number, split in enumerate(experiment.splits):
+            brain = experiment.new_brain(name)
+            brain.fit(None, split.train, split.valid)
+            if len(experiment.splits) > 1:
+                experiment.save(brain, f"work/folds/{number}")
+                brain.test_clips = brain.clips(split.test)
+                brain.held_out = brain.class_scores(brain.test_clips)
+            folds.append(brain)
+        experiment.save(final_model(folds))
 
 
-def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
-    """Train and test every system in every condition, pooling the folds."""
-    task, results, splits = Classification(workspace), Results(workspace), workspace.corpus.splits
-    sides = ("test", "train") if workspace.settings["score_training_data"] else ("test",)
-    held_out: dict[str, list[dict[str, Any]]] = {}
-    clean_systems: dict[tuple[str, int], tuple[System, Trained]] = {}
-    chosen = conditions(workspace)
-    steps = workspace.progress(
-        [(recipe, condition) for recipe in recipes for condition in chosen], workspace.settings.task
-    )
-    for recipe, condition in steps:
-        steps.set_postfix_str(f"{recipe.name}, {condition.name}")
-        scored, train_seconds, untrained = defaultdict(list), 0.0, recipe.new_system()
-        for fold, split in enumerate(splits):
-            data = task.features(untrained, fold, condition)
-            if condition.kind and condition.matched:
-                system, trained = task.train(recipe, data, split)
-            else:
-                if (recipe.name, fold) not in clean_systems:
-                    clean = task.features(untrained, fold, Condition("clean"))
-                    clean_systems[recipe.name, fold] = task.train(recipe, clean, split)
-                system, trained = clean_systems[recipe.name, fold]
-            train_seconds += trained.seconds
-            for side in sides if condition.matched else ("test",):
-                scored[side].append(task.score(system, data, getattr(split, side)))
-        for side, folds in scored.items():
-            clips = [clip for fold in folds for clip in fold["clips"]]
-            best = torch.cat([fold["scores"] for fold in folds]).argmax(1).tolist()
-            times = {
-                "train_seconds": train_seconds,
-                "score_seconds": sum(fold["seconds"] for fold in folds),
-            }
-            results.add_decisions(
-                recipe.name,
-                condition.name,
-                clips,
-                [task.labels[i] for i in best],
-                split=side,
-                **times,
-            )
-        if not condition.kind:
-            held_out[recipe.name] = scored["test"]
-
-    for recipe in recipes:
-        data = task.features(recipe.new_system(), 0, Condition("clean"))
+def score(experiment: Experiment) -> None:
+    """The models and test data → OUT/scores/<system>.* Matched noise trains models of its own."""
+    splits = experiment.splits
+    for name in experiment.each_system("score"):
+        final = experiment.load(name, "models", "train")
+        folds = [final]
         if len(splits) > 1:
-            system, _ = task.train(recipe, data, Split(task.clips, []))
-        else:
-            system, _ = clean_systems.get((recipe.name, 0)) or task.train(recipe, data, splits[0])
-        if recipe.name in held_out:
-            _write_scores(task, system, recipe.name, held_out[recipe.name])
-        workspace.save(system, recipe.name)
-        results.add_curve(recipe.name, system.model)
-        if recipe.hparams.get("featured") or len(recipes) <= 2:
-            results.add_confusion(recipe.name, task.labels)
-        phonetics.describe_atoms(
-            results, system, recipe.name, data.labelled(task.classes(task.clips))
-        )
-    if sum(condition.matched for condition in chosen) > 1:
-        results.figures["Accuracy against SNR, retrained at each level"] = lambda: (
-            plots.plot_accuracy_against_snr(results.rows)
-        )
+            folds = [
+                experiment.load(name, f"work/folds/{number}", "train", split.train)
+                for number, split in enumerate(splits)
+            ]
+        for brain, split in zip(folds, splits, strict=True):
+            brain.train_clips = [] if experiment.is_undivided else brain.clips(split.train)
+            brain.valid_clips, brain.test_clips = brain.clips(split.valid), brain.clips(split.test)
+            brain.held_out = brain.class_scores(brain.test_clips)
+        experiment.save_scores(name, pooled_results(experiment, folds, final))
+
+
+def final_model(folds: Sequence[ClassifierBrain]) -> ClassifierBrain:
+    """The only fold's Brain; or else one trained on all the data, and calibrated on the folds."""
+    if len(folds) == 1:
+        return folds[0]
+    final = folds[0].sibling()
+    clips = {clip.id: clip for fold in folds for clip in corpus_clips([_split_of(fold)])}
+    final.fit(None, list(clips.values()))
+    if any(fold.system.labels != final.system.labels for fold in folds):
+        raise InputError("The folds train on different labels. Give each of them every label.")
+    held = _joined([fold.held_out for fold in folds])
+    place = {label: i for i, label in enumerate(final.system.labels)}
+    truth = torch.tensor([place[clip.label] for clip in held.clips])
+    final.system.calibration.fit(held.scores, held.frames, truth)
+    return final
+
+
+def pooled_results(
+    experiment: Experiment, folds: Sequence[ClassifierBrain], final: ClassifierBrain
+) -> Results:
+    """The accuracy of evaluated folds in every condition, and a description of the final model."""
+    results, labels = Results(), final.system.labels
+    with_training = experiment.settings["score_training_data"] and bool(folds[0].train_clips)
+    for condition in _conditions(experiment) if folds[0].train_clips else [Condition("clean")]:
+        tested, trained = [], []
+        for brain in folds:
+            if not condition.kind:
+                tested.append(brain.held_out)
+            elif condition.matched:
+                clean, brain = brain, brain.sibling(added_noise(condition, brain))
+                brain.fit(None, clean.train_clips, clean.valid_clips)
+                tested.append(brain.class_scores(clean.test_clips))
+            else:
+                tested.append(brain.class_scores(brain.test_clips, added_noise(condition, brain)))
+            if with_training and condition.matched:
+                trained.append(brain.class_scores(brain.train_clips))
+        add_accuracy(results, condition.name, tested, labels)
+        if trained:
+            add_accuracy(results, condition.name, trained, labels, "train")
+    # The final model's calibration has seen the folds' labels, so theirs are left uncalibrated.
+    held = _joined([fold.held_out for fold in folds])
+    calibration = folds[0].system.calibration
+    posteriors = calibration.log_posteriors(
+        held.scores.to(final.device), held.frames.to(final.device)
+    )
+    table = token_scores_csv(held.clips, labels, posteriors.exp().tolist())
+    results.files[f"scores/{final.name}.csv"] = table
+    results.add_curve(final.system.model)
+    clips = list({c.id: c for fold in folds for c in corpus_clips([_split_of(fold)])}.values())
+    if {clip.label for clip in clips} >= set(labels):
+        phonetics.describe_atoms(results, final, clips, experiment.corpus)
     return results
 
 
-def _write_scores(
-    task: Classification, system: System, name: str, folds: list[dict[str, Any]]
-) -> None:
-    """Write each held-out token's posteriors. A cross-validation's also calibrate the refit."""
-    workspace, clips = task.workspace, [clip for fold in folds for clip in fold["clips"]]
-    scores, frames = (
-        torch.cat([fold[key] for fold in folds]).to(workspace.device)
-        for key in ("scores", "frames")
-    )
-    if workspace.is_first:
-        posteriors = system.calibration.log_posteriors(scores, frames).exp().tolist()
-        table = token_scores_csv(clips, task.labels, posteriors)
-        workspace.outputs.write_text(workspace.folder / "scores" / f"{name}.csv", table)
-    if len(folds) > 1:
-        truth = torch.tensor(
-            [task.labels.index(clip.label) for clip in clips], device=scores.device
-        )
-        system.calibration.fit(scores, frames, truth)
+def _conditions(experiment: Experiment) -> list[Condition]:
+    return conditions(experiment.settings, bool(experiment.corpus.sample_rate))
 
 
-def _validation_split(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
-    """Hold out speakers, unless that would leave a label without training data."""
-    speakers = sorted({clip.speaker for clip in clips})
-    held = set(speakers[::-VALIDATION_SHARE])
-    train = [clip for clip in clips if clip.speaker not in held]
-    if {clip.label for clip in train} != {clip.label for clip in clips}:
-        return list(clips), []
-    return train, [clip for clip in clips if clip.speaker in held]
+def _split_of(brain: ClassifierBrain) -> Split:
+    return Split(brain.train_clips, brain.test_clips, brain.valid_clips)
+
+
+def _joined(folds: Sequence[ClassScores]) -> ClassScores:
+    clips = [clip for fold in folds for clip in fold.clips]
+    scores, frames = (torch.cat([fold[column] for fold in folds]) for column in (1, 2))  # type: ignore[misc]
+    return ClassScores(clips, scores, frames, 0.0, 0.0)
+
+
+STAGES = {"features": features, "train": train, "score": score}

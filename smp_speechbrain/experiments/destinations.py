@@ -10,15 +10,23 @@ from smp_speechbrain.inference import storage
 
 ATOMS_FILE = "compute_features.ckpt"
 SUMMARY_FILES = ("report.html", "comparisons.json", "results.md", "results.json")
+_FORMER_SCORES = {"vowels": ".csv", "words": ".csv", "speakers": ".txt"}
 WRITING_SECONDS = 10.0  # the files that end a run are written within this time of each other
 
 
 def require_free_folder(
-    folder: Path, task: str, systems: Iterable[str], with_trials: bool, outputs: Outputs
+    folder: Path,
+    task: str,
+    systems: Iterable[str],
+    with_trials: bool,
+    outputs: Outputs,
+    with_models: bool = True,
 ) -> None:
     """Refuse an output folder in which this run would destroy something."""
     _adopt_unreceipted_run(folder, task, outputs)
-    for model in [folder] if task == "atoms" else [folder / "models" / name for name in systems]:
+    kinds = ("background", "models") if task == "speakers" else ("models",)
+    models = [folder / kind / name for kind in kinds for name in systems]
+    for model in [folder] if task == "atoms" else models if with_models else []:
         storage.require_free_folder(model, outputs)
     outputs.require_free(_result_files(folder, task, systems, with_trials))
 
@@ -30,9 +38,8 @@ def _result_files(folder: Path, task: str, systems: Iterable[str], with_trials: 
     if task in ("vowels", "words", "speakers"):
         names.append("decisions.csv")
     for system in systems:
-        if task in ("vowels", "words"):
-            names += [f"scores/{system}.csv", f"atoms/{system}.csv"]
-        elif with_trials:
+        names += [f"scores/{system}.json", f"scores/{system}.csv", f"atoms/{system}.csv"]
+        if with_trials:
             names.append(f"scores/{system}.txt")
     return [folder / name for name in names]
 
@@ -54,7 +61,8 @@ def _adopt_unreceipted_run(folder: Path, task: str, outputs: Outputs) -> None:
         for path in _result_files(folder, task, [model.parent.name for model in own], True):
             # Only the recipes wrote results.md then, so an older one may be the user's own.
             earliest = end - WRITING_SECONDS if path.name == "results.md" else 0
-            if earliest <= _modified(path) <= end + WRITING_SECONDS:
+            is_new = path.parent.name == "scores" and path.suffix != _FORMER_SCORES.get(task)
+            if not is_new and earliest <= _modified(path) <= end + WRITING_SECONDS:
                 outputs.adopt(path)
     for path in own:
         outputs.adopt(path)
@@ -64,7 +72,8 @@ def _trained_by(path: Path) -> str | None:
     """The task of a model, unless speakers were enrolled or removed afterwards."""
     try:
         content = saved.read_tensors(path)
-        return None if content["edited"] else content["system"]["settings"]["task"]
+        task = content["task"] if "task" in content else content["system"]["settings"]["task"]
+        return None if content["edited"] else task
     except (InputError, LookupError, TypeError):
         return None
 

@@ -1,5 +1,7 @@
 """The picture of a continuity map."""
 
+from typing import Any
+
 import torch
 
 from smp_speechbrain.experiments import plots
@@ -19,6 +21,18 @@ def plot_map(model: ContinuityModel, batch: Batch) -> plots.Figure:
     >>> len(plot_map(Malcom(4, n_dimensions=2).fit_batches([batch]), batch).axes[0].lines) >= PATHS
     True
     """
+    return plots.plot_continuity_map(*_map_arrays(model, batch))
+
+
+def add_map(results: Results, name: str, model: Any, batch: Batch) -> None:
+    """Put a model's map in the report, if it has one."""
+    if isinstance(model, ContinuityModel):
+        caption = f"The continuity map of {name}, with held-out paths"
+        results.figures[caption] = "continuity_map", _map_arrays(model, batch)
+
+
+def _map_arrays(model: ContinuityModel, batch: Batch) -> list[Any]:
+    """The components' positions and shares, and the paths."""
     paths, posteriors = model.frame_paths(batch).cpu(), model.frame_posteriors(batch).cpu()
     counts = posteriors.sum(0)
     positions = posteriors.T @ paths / counts.clamp(min=1e-6)[:, None]
@@ -27,13 +41,4 @@ def plot_map(model: ContinuityModel, batch: Batch) -> plots.Figure:
     shown = [
         (path[:PATH_FRAMES] @ axes).numpy() for path in paths.split(batch.n_frames.tolist())[:PATHS]
     ]
-    return plots.plot_continuity_map(
-        (positions @ axes).numpy(), (counts / counts.sum()).numpy(), shown
-    )
-
-
-def add_map(results: Results, name: str, model: ContinuityModel, batch: Batch) -> None:
-    """Put a system's map in the report."""
-    results.figures[f"The continuity map of {name}, with held-out paths"] = lambda: plot_map(
-        model, batch
-    )
+    return [(positions @ axes).numpy(), (counts / counts.sum()).numpy(), shown]

@@ -2,23 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from smp_speechbrain.dataio.clips import corpus_clips
-from smp_speechbrain.dataio.hillenbrand import hillenbrand_formants
-from smp_speechbrain.dataio.synthetic import FORMANTS, synthetic_formants
-from smp_speechbrain.experiments import plots
+from smp_speechbrain.corpora import known_formants
+from smp_speechbrain.dataio.clips import Clip, Corpus, corpus_clips
+from smp_speechbrain.experiments.classifier_brain import ClassifierBrain
 from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.tables import records_csv
-from smp_speechbrain.experiments.workspace import Workspace
-from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.mel import mel_axis
 from smp_speechbrain.lobes.tokens import TokenSpectra
 from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.report.tables import records_csv
 from smp_speechbrain.smp.classifier import AtomMixtures
 
 LEADING_ATOMS = 4  # the paper's clusters all had this many
@@ -50,14 +46,13 @@ def atom_records(atoms: Tensor, axis: tuple[int, float, float]) -> list[dict[str
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def describe_atoms(results: Results, system: System, name: str, data: Sequence[Batch]) -> None:
-    """Write OUT/atoms/<name>.csv, and add pictures and measurements of a vowel system's atoms."""
-    model, front_end, workspace = system.model, system.front_end, results.workspace
-    if not (
-        isinstance(model, AtomMixtures)
-        and isinstance(front_end, TokenSpectra)
-        and workspace.is_first
-    ):
+def describe_atoms(
+    results: Results, brain: ClassifierBrain, clips: Sequence[Clip], corpus: Corpus
+) -> None:
+    """Add atoms/<system>.csv, and pictures and measurements of a vowel system's atoms."""
+    system, name = brain.system, brain.name
+    model, front_end = system.model, system.front_end
+    if not (isinstance(model, AtomMixtures) and isinstance(front_end, TokenSpectra)):
         return
     weights = model.cluster_weights().cpu()
     records = [
@@ -74,7 +69,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
             atom_records(model.atoms[i, cluster][model.active[i, cluster]], front_end.axis), 1
         )
     ]
-    workspace.outputs.write_text(workspace.folder / "atoms" / f"{name}.csv", records_csv(records))
+    results.files[f"atoms/{name}.csv"] = records_csv(records)
 
     heaviest, classes = weights.argmax(1), torch.arange(len(weights))
     shapes, active = (part.cpu()[classes, heaviest] for part in (model.atom_shapes(), model.active))
@@ -87,12 +82,13 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
         patches = {
             label: own.reshape(len(own), model.n_frames, -1) for label, own in leading.items()
         }
-        results.figures[caption] = lambda: plots.plot_segment_atoms(hertz, patches)
+        results.figures[caption] = "segment_atoms", [hertz, patches]
     else:
+        data = brain.labelled(clips)
         spectra = dict(
             zip(system.labels, _mean_decibels(data, len(weights), front_end), strict=True)
         )
-        results.figures[caption] = lambda: plots.plot_atoms(hertz, spectra, leading)
+        results.figures[caption] = "atoms", [hertz, spectra, leading]
 
     dominated = int((weights.amax(1) > DOMINANT).sum())
     kept = model.active.sum(-1).cpu()[weights > 0.01]
@@ -115,7 +111,7 @@ def describe_atoms(results: Results, system: System, name: str, data: Sequence[B
             for i, label in enumerate(system.labels)
         )
         first = [own[:LEADING_ATOMS] for own in main]
-        _compare_with_formants(results, name, system.labels, first)
+        _compare_with_formants(results, name, _median_formants(corpus, system.labels), first)
 
 
 def _mean_decibels(data: Sequence[Batch], n_classes: int, front_end: TokenSpectra) -> np.ndarray:
@@ -128,9 +124,11 @@ def _mean_decibels(data: Sequence[Batch], n_classes: int, front_end: TokenSpectr
 
 
 def _compare_with_formants(
-    results: Results, name: str, labels: list[str], atoms: list[list[dict]]
+    results: Results,
+    name: str,
+    known: tuple[np.ndarray, np.ndarray | None] | None,
+    atoms: list[list[dict]],
 ) -> None:
-    known = _known_formants(results.workspace, labels)
     if known is None:
         return
     formants, bandwidths = known
@@ -187,21 +185,15 @@ def bandwidth_test(
     }
 
 
-def _known_formants(
-    workspace: Workspace, labels: list[str]
+def _median_formants(
+    corpus: Corpus, labels: list[str]
 ) -> tuple[np.ndarray, np.ndarray | None] | None:
     """Each vowel's median F1 to F3, and bandwidths, where the corpus has them."""
-    corpus, folder = workspace.corpus, workspace.settings["data_folder"]
-    if corpus.synthetic and any(Path(folder).rglob(FORMANTS)):  # Kaldi tables may point elsewhere
-        by_clip = {id: np.stack(pair) for id, pair in synthetic_formants(folder).items()}
-    elif corpus.name == "hillenbrand" and any(Path(folder).rglob("bigdata.dat")):
-        by_clip = {id: track[4:5] for id, track in hillenbrand_formants(folder).items()}  # at 50%
-    else:
-        return None
+    by_clip = known_formants(corpus)
     clips = [clip for clip in corpus_clips(corpus.splits) if clip.id in by_clip]
     if {clip.label for clip in clips} != set(labels):
         return None
     medians = np.stack(
         [np.nanmedian([by_clip[c.id] for c in clips if c.label == label], 0) for label in labels]
     )
-    return medians[:, 0], medians[:, 1] if corpus.synthetic else None
+    return medians[:, 0], medians[:, 1] if medians.shape[1] > 1 else None

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from smp_speechbrain.experiments.tables import snr_db
+from smp_speechbrain.report.style import STYLE
+from smp_speechbrain.report.tables import snr_db
 
 # Okabe and Ito's colour-blind-safe palette, without its yellow.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -25,19 +26,6 @@ ATOMS_SHOWN = 3
 MAX_NAMED_CLASSES = 40
 MAX_COUNTED_CLASSES = 16
 MAX_COLUMNS = 1500  # more frames than this are pooled
-
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titley": 1.0,  # a fixed place spares measuring every tick
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#E8E8E8",
-    "legend.frameon": False,
-}
 
 
 @rc_context(STYLE)

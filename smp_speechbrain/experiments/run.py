@@ -1,30 +1,42 @@
 """Running an experiment from Python, as the command line does."""
 
-import sys
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from smp_speechbrain.brains.distributed import from_first
-from smp_speechbrain.dataio import corpora
-from smp_speechbrain.dataio.speaker_names import corpus_summary
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import anomalies, atoms, classification, speakers, units
+from smp_speechbrain.experiments import atoms, classification, speakers, unseen_speakers
+from smp_speechbrain.experiments.anomalies import AnomalyBrain
+from smp_speechbrain.experiments.classifier_brain import ClassifierBrain
 from smp_speechbrain.experiments.destinations import require_free_folder
+from smp_speechbrain.experiments.experiment import Experiment
 from smp_speechbrain.experiments.processes import join_processes
 from smp_speechbrain.experiments.settings import Settings
-from smp_speechbrain.experiments.workspace import open_workspace
+from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
+from smp_speechbrain.experiments.task_brain import TaskBrain
+from smp_speechbrain.experiments.units import UnitBrain
 from smp_speechbrain.mixture.module import require_choice
 
-EXPERIMENTS = {
-    "vowels": classification.run,
-    "words": classification.run,
-    "speakers": speakers.run,
-    "anomalies": anomalies.run,
-    "units": units.run,
+BRAINS: dict[str, type[TaskBrain]] = {
+    "vowels": ClassifierBrain,
+    "words": ClassifierBrain,
+    "speakers": SpeakerBrain,
+    "anomalies": AnomalyBrain,
+    "units": UnitBrain,
+    "atoms": TaskBrain,
 }
+STAGES = {
+    "vowels": classification.STAGES,
+    "words": classification.STAGES,
+    "speakers": speakers.STAGES,
+    "anomalies": unseen_speakers.STAGES,
+    "units": unseen_speakers.STAGES,
+}
+"""Each task's stages in order. The report follows them."""
+
 DEMO = {
     "vowels": {"systems": "mfcc_gmm,mfcc_best,smp_paper,smp,pca,lda,mfcc_segment,smp_segment"},
     "speakers": {},
@@ -36,25 +48,30 @@ def run_experiment(
 ) -> str:
     """Run `vowels`, `speakers`, `words`, `anomalies`, `units` or `atoms`, and return its summary.
 
-    `options` are the command's, without the dashes.
+    `options` are the command's, without the dashes. With `stage`, only that stage runs.
 
     >>> corpus, folder = getfixture("synthetic_corpus"), getfixture("tmp_path")
     >>> summary = run_experiment("vowels", corpus, folder, systems="smp", snrs="clean")
     >>> "| smp " in summary, (folder / "report.html").exists()
     (True, True)
     """
-    require_choice("The task", task, (*EXPERIMENTS, "atoms"))
-    settings = Settings(task, options | {"data_folder": str(data_folder)})
-    run_opts = join_processes(settings)
-    from_first(lambda: _check_output_folder(Path(output_folder), settings))
-    corpus = from_first(lambda: corpora.task_corpus(task, data_folder, settings.options))
-    recipes = settings.recipes(corpus)
-    with open_workspace(Path(output_folder), corpus, settings, run_opts) as workspace:
-        if workspace.is_first:
-            print(corpus_summary(corpus), end="", file=sys.stderr)
-        if task == "atoms":
-            return atoms.run(workspace, recipes)
-        return EXPERIMENTS[task](workspace, recipes).write(recipes)
+    require_choice("The task", task, tuple(BRAINS))
+    folders = {"data_folder": str(data_folder), "output_folder": str(output_folder)}
+    settings = Settings(task, options | folders)
+    stages = [*STAGES[task], "report"] if task in STAGES else ["atoms"]
+    if settings["stage"]:
+        require_choice("--stage", settings["stage"], tuple(stages))
+    summary = ""
+    with Experiment(settings, BRAINS[task]).opened() as experiment:
+        for name in [settings["stage"]] if settings["stage"] else stages:
+            with experiment.stage(name):
+                if name == "report":
+                    summary = experiment.report()
+                elif name == "atoms":
+                    summary = atoms.run(experiment)
+                else:
+                    STAGES[task][name](experiment)
+    return summary
 
 
 def run_demo(output_folder: str | Path, **options: Any) -> str:
@@ -79,10 +96,8 @@ def run_demo(output_folder: str | Path, **options: Any) -> str:
 
 
 def _check_output_folder(folder: Path, settings: Settings) -> None:
-    background = settings.options.get("background")
-    systems = [Path(background).resolve().name] if background else list(settings.texts)
     with_trials = bool(settings.options.get("trials"))
-    require_free_folder(folder, settings.task, systems, with_trials, settings.outputs)
+    require_free_folder(folder, settings.task, settings.names, with_trials, settings.outputs)
 
 
 def _demo_options(options: dict[str, Any]) -> dict[str, dict[str, Any]]:

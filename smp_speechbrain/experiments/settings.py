@@ -1,29 +1,16 @@
 """An experiment's options and systems, from the YAML files and the command line."""
 
 import difflib
-import math
 import re
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import yaml
-from hyperpyyaml import load_hyperpyyaml
 
-from smp_speechbrain.dataio.audio import MIN_SAMPLE_RATE
-from smp_speechbrain.dataio.clips import Corpus
-from smp_speechbrain.dataio.files import check_text_size
-from smp_speechbrain.dataio.findings import listing
-from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.inference.storage import describe
-from smp_speechbrain.inference.system import System
-from smp_speechbrain.lobes.frames import StoredFeatures
-from smp_speechbrain.mixture.module import require_at_least
+from smp_speechbrain.experiments.composition import SHIPPED, Entry, compose, is_yaml_path, reachable
 
 RUN_OPTIONS: dict[str, Any] = {
     "device": "cpu",
@@ -31,27 +18,27 @@ RUN_OPTIONS: dict[str, Any] = {
     "noprogressbar": False,
     "precision": "fp32",
     "eval_precision": "fp32",
+    "debug": False,
+    "debug_batches": 2,
+    "debug_epochs": 2,
 }
 """The SpeechBrain run options that apply, with their defaults here."""
 
 REFINED = "_mmi"
-DEFAULT_SAMPLE_RATE = 16000
-DEFAULT_HOP_MS = 10
-FRAME_COUNTS = ("reach", "drift_spacing")  # keys in frames, which stand for a time
+SYSTEM_KEYS = (
+    *("front_end", "transform", "model", "modules", "brain", "train_logger", "epoch_counter"),
+    *("number_of_epochs", "tolerance", "baselines", "featured"),
+)
+TASK_KEYS = {
+    "speakers": ("map_epochs", "drift_epochs"),
+    "vowels": ("mmi_epochs", "mmi_patience", "mmi_optimizer"),
+    "words": ("mmi_epochs", "mmi_patience", "mmi_optimizer"),
+}
+ATOM_KEYS = ("compute_features", "number_of_epochs", "tolerance", "train_logger")
+"""With the options, these are the keys that are read. Any other must be referred to by one."""
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """A system's name and its loaded YAML."""
-
-    name: str
-    task: str
-    hparams: dict[str, Any]
-
-    def new_system(self) -> System:
-        """An untrained copy."""
-        parts: list[Any] = [self.hparams.get(key) for key in ("front_end", "transform", "model")]
-        return System(self.task, *deepcopy(parts))
+PER_SYSTEM_OPTIONS = ("seed", "sample_rate", "augment", "universal_hours", "impostors")
+"""The options that each of several systems may set for itself."""
 
 
 class Settings:
@@ -62,169 +49,127 @@ class Settings:
     """
 
     def __init__(self, task: str, arguments: Mapping[str, Any]) -> None:
-        self.task = task
-        paths = _shipped("common", "experiment"), _shipped(task, "experiment")
-        defaults = yaml.safe_load("\n".join(path.read_text(encoding="utf-8") for path in paths))
+        self.task, self.arguments = task, dict(arguments)
+        texts = (compose(SHIPPED / folder / "experiment.yaml") for folder in ("common", task))
+        self.defaults = yaml.safe_load("\n".join(e.text for own in texts for e in own.values()))
         self.options, self.run_opts = (
-            {
-                key: _typed(key, arguments[key], value) if key in arguments else value
-                for key, value in table.items()
-            }
-            for table in (defaults, RUN_OPTIONS)
+            {key: _typed(key, arguments.get(key, value), value) for key, value in table.items()}
+            for table in (self.defaults, RUN_OPTIONS)
         )
-        self.outputs = Outputs(task, self["overwrite"])
-        self.texts: dict[str, str] = {}
-        for name, text in map(self._read, self.listed("systems")):
-            if name in self.texts:
+        self.systems: dict[str, dict[str, Entry]] = {}
+        for entry in self.listed("systems"):
+            name, entries = self._read(entry)
+            if name in self.systems:
                 raise InputError(f"Two of --systems are called {name}. Rename your YAML file.")
-            self.texts[name] = text
-        if not self.texts:
+            self.systems[name] = entries
+        if not self.systems:
             raise InputError(
                 f"--systems is empty. Choose among: {', '.join(self.shipped_systems())}."
             )
-        keys = {name: _top_level_keys(name, text) for name, text in self.texts.items()}
-        self.overrides: dict[str, dict[str, Any]] = {name: {} for name in keys}
-        for argument in sorted(arguments.keys() - defaults.keys() - RUN_OPTIONS.keys(), key=len):
-            system, _, key = argument.rpartition(".")
-            takers = [name for name in keys if key in keys[name] and system in ("", name)]
-            if not takers:
-                own = [f"{name}.{key}" for name in keys for key in keys[name]] if system else []
-                known = [
-                    *defaults,
-                    *RUN_OPTIONS,
-                    *own,
-                    *(key for name in keys for key in keys[name]),
-                ]
-                raise InputError(f"Unknown option --{argument}. {_suggest(argument, known, '--')}")
-            for name in takers:
-                self.overrides[name][key] = _scalar(argument, arguments[argument])
-        for name in keys:
-            if "seed" in keys[name]:
-                self.overrides[name].setdefault("seed", self["seed"])
+        self.overrides = self._system_overrides()
+        self._take_options_from_yaml()
+        self.outputs = Outputs(task, self["overwrite"])
+        self.given_model: str = self.options.get("background", "")
 
     def __getitem__(self, key: str) -> Any:
         return self.options[key]
 
     def listed(self, key: str) -> list[str]:
         """An option that is a list with commas, without repeats."""
-        items = (item.strip() for item in str(self.options[key]).split(","))
-        return list(dict.fromkeys(filter(None, items)))
+        return listed(self.options[key])
+
+    @property
+    def names(self) -> list[str]:
+        """The systems that run. A `given_model` takes their place, under its folder's name."""
+        return [Path(self.given_model).resolve().name] if self.given_model else list(self.systems)
+
+    @property
+    def read_keys(self) -> list[str]:
+        """The keys of a system's YAML that this task reads."""
+        own = ATOM_KEYS if self.task == "atoms" else (*SYSTEM_KEYS, *TASK_KEYS.get(self.task, ()))
+        return [*own, *self.defaults]
+
+    def options_of(self, name: str) -> dict[str, Any]:
+        """The options for one system: from the command line, or its YAML, or else the defaults."""
+        entries = self.systems.get(name, {})
+        own = {
+            key: _typed(key, self.overrides[name].get(key, entries[key].value), self.defaults[key])
+            for key in PER_SYSTEM_OPTIONS
+            if key in entries and (key not in self.arguments or key in self.overrides[name])
+        }
+        return self.options | own
 
     def shipped_systems(self) -> list[str]:
         """The names of the task's own YAML files."""
-        names = (path.stem for path in _shipped(self.task, "experiment").parent.glob("*.yaml"))
+        names = (path.stem for path in (SHIPPED / self.task).glob("*.yaml"))
         return sorted(name for name in names if name != "experiment")
 
-    def recipes(self, corpus: Corpus) -> list[Recipe]:
-        """Load each system for this corpus: by default at its rate, up to 16 kHz."""
-        if not self["sample_rate"] and not self.options.get("background"):
-            _require_one_rate(corpus)
-        rate = self["sample_rate"] or min(corpus.sample_rate, DEFAULT_SAMPLE_RATE)
-        if 0 < rate < MIN_SAMPLE_RATE:
-            raise InputError(f"--sample_rate is in Hz, and must be at least {MIN_SAMPLE_RATE}.")
-        if rate > corpus.sample_rate > 0:
-            raise InputError(
-                f"--sample_rate is {rate} Hz, but some recordings have {corpus.sample_rate} Hz. "
-                "Lower it, or leave it out."
-            )
-        return [self._load(name, corpus, rate or DEFAULT_SAMPLE_RATE) for name in self.texts]
-
-    def _load(self, name: str, corpus: Corpus, rate: int) -> Recipe:
-        overrides = self.overrides[name] | {"sample_rate": rate}
-        try:
-            if corpus.sample_rate == 0:
-                overrides = _stored_timing(self.texts[name], corpus.frame_seconds) | overrides
-            hparams = load_hyperpyyaml(self.texts[name], overrides, overrides_must_match=False)
-            if corpus.sample_rate == 0 and self.task != "atoms":
-                hparams |= _for_stored_features(hparams, corpus)
-            recipe = Recipe(name, self.task, hparams)
-            if self.task == "atoms":
-                return recipe
-            if not {"front_end", "model"} <= hparams.keys():
+    def _read(self, entry: str) -> tuple[str, dict[str, Entry]]:
+        """A system's name and the keys of it that are read, from its name or a file's path."""
+        if is_yaml_path(entry):
+            name, path = Path(entry).stem, Path(entry)
+            entries = compose(path)
+        else:
+            name, base, known = entry, entry.removesuffix(REFINED), self.shipped_systems()
+            if base not in known or (base != entry and self.task not in ("vowels", "words")):
                 raise InputError(
-                    "it needs a front_end and a model. Start from a shipped YAML file."
+                    f"Unknown system {entry!r}. Choose among {', '.join(known)}, "
+                    "or give a YAML file."
                 )
-            if "mmi_epochs" in hparams:
-                require_at_least(1, **{k: hparams[k] for k in ("mmi_epochs", "mmi_patience")})
-                rates = ("mmi_learning_rate", "mmi_weight_decay")
-                require_at_least(0.0, **{k: hparams[k] for k in rates if k in hparams})
-            describe(recipe.new_system())  # so that nothing trains that cannot be saved
-        except Exception as error:  # the YAML is the user's, and may construct anything
-            raise InputError(f"System {name}: {error}") from None
-        return recipe
-
-    def _read(self, entry: str) -> tuple[str, str]:
-        """A system's name and YAML text, from its name or the path of a file."""
-        if entry.lower().endswith((".yaml", ".yml")):
-            check_text_size(entry)
-            return Path(entry).stem, Path(entry).read_text(encoding="utf-8-sig", errors="replace")
-        base, known = entry.removesuffix(REFINED), self.shipped_systems()
-        if base not in known or (base != entry and self.task not in ("vowels", "words")):
+            path = SHIPPED / self.task / f"{base}.yaml"
+            entries = compose(path) | (compose(SHIPPED / "parts/mmi.yaml") if base != entry else {})
+        parts = {"compute_features"} if self.task == "atoms" else {"front_end", "model"}
+        if not parts <= entries.keys() and "modules" not in entries:
+            needs = " and ".join(f"a {part}" for part in sorted(parts))
+            raise InputError(f"System {name}: it needs {needs}. Start from a shipped YAML file.")
+        used = reachable(entries, self.read_keys)
+        # An included key may have lost its reader to one of the file's own.
+        for key in [key for key, own in entries.items() if key not in used and own.path == path]:
             raise InputError(
-                f"Unknown system {entry!r}. Choose among {', '.join(known)}, or give a YAML file."
+                f"{path}: nothing reads the key {key}. Remove it, or use it as !ref <{key}>. "
+                f"{_suggest(key, used + self.read_keys, '', listing=False)}".strip()
             )
-        paths = [_shipped(self.task, base), *([_shipped("common", "mmi")] * (base != entry))]
-        return entry, "\n".join(path.read_text(encoding="utf-8") for path in paths)
+        return name, {key: entries[key] for key in used}
+
+    def _system_overrides(self) -> dict[str, dict[str, Any]]:
+        """Give each argument that is no option to the systems that have such a key."""
+        keys = {
+            name: [key for key, entry in entries.items() if entry.value is not None]
+            for name, entries in self.systems.items()
+        }
+        overrides: dict[str, dict[str, Any]] = {name: {} for name in keys}
+        others = self.arguments.keys() - self.defaults.keys() - RUN_OPTIONS.keys()
+        for argument in sorted(others, key=len):
+            system, _, key = argument.rpartition(".")
+            takers = [name for name in keys if key in keys[name] and system in ("", name)]
+            if not takers:
+                qualified = [f"{name}.{key}" for name in keys for key in keys[name] if system]
+                plain = [key for own in keys.values() for key in own]
+                known = [*self.defaults, *RUN_OPTIONS, *qualified, *plain]
+                raise InputError(f"Unknown option --{argument}. {_suggest(argument, known, '--')}")
+            for name in takers:
+                overrides[name][key] = _scalar(argument, self.arguments[argument])
+        return overrides
+
+    def _take_options_from_yaml(self) -> None:
+        """A lone system's YAML may set any option, as a SpeechBrain recipe's does."""
+        for name, entries in self.systems.items():
+            for key in sorted(entries.keys() & self.defaults.keys() - self.arguments.keys()):
+                if entries[key].value is None:
+                    raise InputError(f"System {name}: give --{key}, or a plain value for {key}.")
+                if key in PER_SYSTEM_OPTIONS and (len(self.systems) > 1 or key == "sample_rate"):
+                    continue
+                if len(self.systems) > 1 or key == "systems":
+                    raise InputError(
+                        f"System {name}: {key} applies to the whole run. Give it as --{key}."
+                    )
+                self.options[key] = _typed(key, entries[key].value, self.defaults[key])
 
 
-def _shipped(folder: str, name: str) -> Path:
-    return Path(str(files("smp_speechbrain.hparams")), folder, f"{name}.yaml")
-
-
-def _require_one_rate(corpus: Corpus) -> None:
-    """Refuse to let some recordings lower the whole model's bandwidth unasked."""
-    rates = {source: min(info.rate, DEFAULT_SAMPLE_RATE) for source, info in corpus.headers.items()}
-    highest, lowest = max(rates.values()), min(rates.values())
-    if low := sorted(source for source, rate in rates.items() if rate < highest):
-        raise InputError(
-            f"{len(low):,} of {len(rates):,} recordings are sampled below {highest} Hz: "
-            f"{listing(low, 3)}. Leave them out, or give --sample_rate {lowest} to train the "
-            "whole model at the lowest rate."
-        )
-
-
-def _stored_timing(text: str, frame_seconds: float) -> dict[str, Any]:
-    """The keys that bring a system's frame rate and counts of frames to those of a feats.scp."""
-    own = {
-        key.value: float(value.value)
-        for key, value in yaml.compose(text, yaml.SafeLoader).value
-        if key.value in ("hop_length", *FRAME_COUNTS) and value.tag.endswith((":int", ":float"))
-    }
-    hop_length = round(1000 * frame_seconds, 6)
-    stretch = own.pop("hop_length", DEFAULT_HOP_MS) / hop_length
-    counts = {key: math.ceil(count * stretch) for key, count in own.items()}
-    return counts | {"hop_length": hop_length}
-
-
-def _for_stored_features(hparams: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
-    """The parts to replace when features come from a feats.scp."""
-    if hparams["front_end"].in_context:
-        raise InputError("it needs audio, but the corpus has only a feats.scp. Give a wav.scp.")
-    if not math.isclose(hparams.get("hop_length", 0), 1000 * corpus.frame_seconds):
-        raise InputError(
-            "hop_length does not apply to a feats.scp. Put the seconds between its frames in a "
-            "file called frame_shift, in each data directory."
-        )
-    parts: dict[str, Any] = {"front_end": StoredFeatures(corpus.frame_seconds)}
-    transform: Any = hparams.get("transform")
-    if hasattr(transform, "n_bands"):
-        settings, n_bands = transform.settings(), read_features(corpus.splits[0].train[0]).shape[1]
-        sizes = {"n_bands": n_bands, "n_atoms": min(settings["n_atoms"], max(1, 3 * n_bands // 4))}
-        # Ripple energies need decibels, and the units of stored features are unknown.
-        parts["transform"] = type(transform)(**settings | sizes | {"n_ripples": 0})
-    return parts
-
-
-def _top_level_keys(name: str, text: str) -> list[str]:
-    try:
-        node = yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"System {name}: its YAML cannot be read{where}: {cause}.") from None
-    if not isinstance(node, yaml.MappingNode):
-        raise InputError(f"System {name}: its YAML has no keys. Start from a shipped file.")
-    return [key.value for key, value in node.value if value.tag.startswith("tag:yaml.org")]
+def listed(text: Any) -> list[str]:
+    """The items of a list with commas, without repeats."""
+    items = (item.strip() for item in str(text).split(","))
+    return list(dict.fromkeys(filter(None, items)))
 
 
 def _typed(key: str, value: Any, default: Any) -> Any:
@@ -244,7 +189,7 @@ def _typed(key: str, value: Any, default: Any) -> Any:
 def _scalar(key: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not re.fullmatch(r"[\w.+-]+", value):
+    if not re.fullmatch(r"[\w./~][^\x00-\x1f<>]*|[+-][\w.+-]+", value):
         raise InputError(
             f"--{key} takes a number or a plain word, not {value!r}. Edit the YAML for more."
         )
@@ -256,7 +201,8 @@ def _scalar(key: str, value: Any) -> Any:
     return {"true": True, "false": False, "null": None, "none": None}.get(value.lower(), value)
 
 
-def _suggest(word: str, known: Iterable[str], prefix: str) -> str:
+def _suggest(word: str, known: Iterable[str], prefix: str, listing: bool = True) -> str:
     names = sorted(set(known))
-    close = difflib.get_close_matches(word, names, 1)
-    return f"Did you mean {prefix}{close[0]}?" if close else f"Choose among: {', '.join(names)}."
+    if close := difflib.get_close_matches(word, names, 1):
+        return f"Did you mean {prefix}{close[0]}?"
+    return f"Choose among: {', '.join(names)}." if listing else ""

@@ -1,202 +1,94 @@
-"""The `speakers` experiment: identification, verification and their variants."""
+"""The `speakers` experiment, stage by stage. Each stage reads what the one before wrote."""
 
-import hashlib
-from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from smp_speechbrain.dataio import noise
-from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import metrics, plots
-from smp_speechbrain.experiments.enrolment import Enrolled, Enrolment
-from smp_speechbrain.experiments.maps import add_map
-from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.settings import Recipe
+from smp_speechbrain.experiments import variants
+from smp_speechbrain.experiments.experiment import Experiment
+from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
 from smp_speechbrain.experiments.trials import TrialList
-from smp_speechbrain.experiments.workspace import Degradation, Trained, Workspace
 from smp_speechbrain.inference import storage
-from smp_speechbrain.inference.system import frame_counts
-from smp_speechbrain.malcom.speakers import MalcomSpeakers
-from smp_speechbrain.mixture.adaptation import SpeakerModels
-from smp_speechbrain.mixture.batch import Batch
-from smp_speechbrain.mixture.module import require_choice
-
-VARIANTS = ("little", "few", "telephone", "mismatch", "strangers", "latecomers")
-MAX_TRIALS = 5_000_000  # beyond it, each clip meets an even sample of the other speakers
-TELEPHONE = Degradation(
-    "telephone", lambda samples, rate, _: noise.band_pass(samples, rate, noise.TELEPHONE_HZ)
-)
-SESSION_NOTE = (
-    "If each speaker was recorded in one session, the room and microphone help to identify them, "
-    "and these figures flatter every system."
-)
 
 
-class SpeakerTask:
-    """Trains one system, and adds its rows for the corpus and for each variant of it."""
-
-    def __init__(self, results: Results, recipe: Recipe) -> None:
-        self.results, self.workspace, self.recipe = results, results.workspace, recipe
-        self.split = self.workspace.corpus.splits[0]
-        self.speakers = sorted({clip.label for clip in self.split.train})
-        self.strangers = set(self.speakers[::5])
-        self.det: tuple[np.ndarray, np.ndarray] | None = None
-
-    def train(self, clips: Sequence[Clip], *channel: Degradation) -> Enrolled:
-        """The system for these clips, on the recipe's background model if it has one."""
-        enrolment = Enrolment(self.workspace, self.recipe, clips, self.split.valid, channel)
-        background = self.recipe.hparams.get("background")
-        return enrolment.on(background) if background else enrolment.from_scratch()
-
-    def run_variant(self, name: str, clean: Enrolled) -> None:
-        """Add the rows of a variant."""
-        train, test, seed = self.split.train, self.split.test, self.workspace.settings["seed"]
-        if name == "little":
-            self.test(self.train(_first_of_each(train, 2)), name, test)
-        elif name == "few":
-            train, test = (
-                [c for c in side if c.label in self.speakers[:5]] for side in (train, test)
-            )
-            self.test(self.train(train), name, test)
-        elif name == "telephone":
-            self.test(self.train(train, TELEPHONE), name, test, TELEPHONE)
-        elif name == "mismatch":
-
-            def degrade(samples: np.ndarray, rate: int, clip: str) -> np.ndarray:
-                return noise.mismatched(samples, rate, noise.generator_for(clip, seed))
-
-            self.test(clean, name, test, Degradation((name, seed), degrade))
-        else:
-            without = self.train([clip for clip in train if clip.label not in self.strangers])
-            if name == "strangers":
-                self.test(without, name, test)
-            elif isinstance(clean.system.model, SpeakerModels):
-                late = [clip for clip in test if clip.label in self.strangers]
-                self.test(Enrolment(self.workspace, self.recipe, train).on(without), name, late)
-                self.test(clean, "latecomers_if_present", late)
-
-    def test(
-        self, enrolled: Enrolled, condition: str, clips: Sequence[Clip], *changes: Degradation
-    ) -> None:
-        """Identify each clip, and verify it against every speaker."""
-        if not clips:  # a variant that chooses trained speakers, where all those tested are new
-            return
-        system, results, name = enrolled.system, self.results, self.recipe.name
-        place = {label: i for i, label in enumerate(system.labels)}
-        classes = torch.tensor([place.get(clip.label, len(place)) for clip in clips])
-        data = self.workspace.features(system.front_end, clips, *changes).labelled(classes)
-        data = self.workspace.transformed(system, data, enrolled.transform)
-        n_others = min(len(place) - 1, max(1, MAX_TRIALS // len(clips)))
-        steps = torch.arange(n_others + 1) * (len(place) - 1) // max(n_others, 1)
-
-        def score(batch: Batch) -> dict[str, Tensor]:
-            scores, frames = system.class_scores(batch), frame_counts(batch)
-            confidence, best = system.calibration.log_posteriors(scores, frames).exp().max(1)
-            scores = (scores / frames[:, None]).float()
-            claimed = (batch.classes[:, None] + steps.to(best.device)) % len(place)
-            known = scores.amax(1) >= system.calibration.identify
-            return {
-                "best": best,
-                "confidence": confidence,
-                "known": known,
-                "trials": scores.gather(1, claimed),
-            }
-
-        values, seconds = self.workspace.score(score, data)
-        times = {"train_seconds": enrolled.seconds, "score_seconds": seconds}
-        is_enrolled = (classes < len(place)).numpy()
-        own = [clip for clip in clips if clip.label in place]
-        best, confidence, known, trials = (value.numpy()[is_enrolled] for value in values.values())
-        truth = classes.numpy()[is_enrolled]
-        if own:
-            results.add_decisions(name, condition, own, [system.labels[i] for i in best], **times)
-            error = metrics.expected_calibration_error(confidence, best == truth)
-            calibration = metrics.Estimate(error, None, len(own))
-            results.add(name, condition, "calibration_error", calibration, **times)
-            results.add_rate(name, condition, "false_reject", ~known, own, **times)
-        if strangers := [clip for clip in clips if clip.label not in place]:
-            accepted = values["known"].numpy()[~is_enrolled]
-            results.add_rate(name, condition, "false_accept", accepted, strangers, **times)
-        if not own:
-            return
-        if n_others:
-            is_target = np.broadcast_to(np.arange(n_others + 1) == 0, trials.shape).ravel()
-            estimates = metrics.detection_estimates(
-                trials.ravel(), is_target, truth.repeat(n_others + 1)
-            )
-            for metric, estimate in estimates.items():
-                results.add(name, condition, metric, estimate, **times)
-            if condition == "clean":
-                self.det = metrics.thin_det(trials.ravel(), is_target)
-        if condition == "clean" and isinstance(model := system.model, MalcomSpeakers):
-            by_path, seconds = self.workspace.score(
-                lambda batch: {"best": model.class_scores(batch, True).argmax(1)}, data
-            )
-            times["score_seconds"] = seconds
-            agree = by_path["best"].numpy()[is_enrolled] == best
-            results.add_rate(name, condition, "agreement", agree, own, **times)
-            add_map(results, name, model.malcom, data[0])
+def features(experiment: Experiment) -> None:
+    """Data → OUT/work/features."""
+    [split] = experiment.splits
+    variants.chosen(experiment.settings["variants"], bool(experiment.corpus.sample_rate))
+    if path := experiment.settings["trials"]:
+        TrialList(
+            path, split, sorted({clip.label for clip in split.train}), experiment.trained_clips
+        )
+    for name in experiment.each_system("features"):
+        brain = experiment.new_brain(name, given_background(experiment))
+        experiment.store.check_audio(
+            brain.system.front_end, *map(brain.clips, vars(split).values())
+        )
 
 
-def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
-    """Train, test and save every system."""
-    results, settings, split = Results(workspace), workspace.settings, workspace.corpus.splits[0]
-    variants = settings.listed("variants")
-    for variant in variants:
-        require_choice("Each of --variants", variant, VARIANTS)
-        if variant in ("telephone", "mismatch") and not workspace.corpus.sample_rate:
-            raise InputError(f"The {variant} variant needs audio, but the corpus is a feats.scp.")
-    if settings["background"]:
-        recipes[:] = [_background(workspace)]
-    trial_list = TrialList(workspace) if settings["trials"] else None
-    background = recipes[0].hparams.get("background")
-    first = background.system if background else recipes[0].new_system()
-    workspace.check_audio(first.front_end, split.train, split.valid, split.test)
-    curves: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-    steps = workspace.progress(recipes, "speakers")
-    for recipe in steps:
-        steps.set_postfix_str(recipe.name)
-        task = SpeakerTask(results, recipe)
-        clean = task.train(split.train)
-        workspace.save(clean.system, recipe.name)
-        task.test(clean, "clean", split.test)
-        model = clean.system.model
-        results.add_curve(recipe.name, getattr(model, "universal", model))
-        curves |= {recipe.name: task.det} if task.det else {}
-        if recipe.hparams.get("featured") or len(recipes) == 1:
-            results.add_confusion(recipe.name, clean.system.labels)
-        if trial_list:
-            trial_list.score(results, recipe, clean)
-        for variant in variants:
-            steps.set_postfix_str(f"{recipe.name}, {variant}")
-            task.run_variant(variant, clean)
-    if curves:
-        results.figures["Verification: DET curves"] = lambda: plots.plot_det(curves)
-    results.notes.append(SESSION_NOTE)
-    return results
+def background(experiment: Experiment) -> None:
+    """Training data → OUT/background/<system>: a calibrated model with nobody enrolled."""
+    [split] = experiment.splits
+    for name in experiment.each_system("background"):
+        brain = new_brain(experiment, name)
+        brain.begin_fit(None, split.train, split.valid)
+        brain.fit_background()
+        experiment.save(brain, "background")
 
 
-def _background(workspace: Workspace) -> Recipe:
-    """The recipe that enrols on the model of --background, and takes that folder's name."""
-    folder = Path(workspace.settings["background"]).resolve()
-    system = storage.load_system(folder, workspace.device)
-    system.speaker_models()
-    if bool(system.front_end.sample_rate) != bool(workspace.corpus.sample_rate):
-        raise InputError(f"{folder}: it and the corpus must both use audio, or both a feats.scp.")
-    shift = system.front_end.frame_seconds
-    if not workspace.corpus.sample_rate and shift != workspace.corpus.frame_seconds:
-        raise InputError(f"{folder}: needs features with a frame shift of {shift:g} s.")
-    if workspace.model_folder(folder.name).resolve() == folder:
+def enrol(experiment: Experiment) -> None:
+    """The background model and training data → OUT/models/<system>."""
+    [split] = experiment.splits
+    for name in experiment.each_system("enrol"):
+        brain = experiment.load(name, "background", "background")
+        brain.enrol(split.train)
+        experiment.save(brain)
+
+
+def score(experiment: Experiment) -> None:
+    """The model and test data → OUT/scores/<system>.*"""
+    [split] = experiment.splits
+    for name in experiment.each_system("score"):
+        brain = experiment.load(name, "models", "enrol")
+        brain.train_clips = brain.clips(experiment.trained_clips)
+        brain.valid_clips, brain.test_clips = brain.clips(split.valid), brain.clips(split.test)
+        brain.test()
+        test_further(experiment, brain)
+        experiment.save_scores(name, brain.results)
+
+
+def new_brain(experiment: Experiment, name: str) -> SpeakerBrain:
+    """An untrained Brain, which takes the model of --background instead of training its own."""
+    given = given_background(experiment)
+    experiment.hparams(name)["background_system"] = given
+    return experiment.new_brain(name, deepcopy(given))
+
+
+def test_further(experiment: Experiment, brain: SpeakerBrain) -> None:
+    """Add the results of --trials and --variants to those of a Brain that has been tested."""
+    settings = experiment.settings
+    if path := settings["trials"]:
+        split = variants.split_of(brain)
+        TrialList(path, split, brain.system.labels, brain.train_clips).score(brain)
+    for name in variants.chosen(settings["variants"], bool(brain.system.front_end.sample_rate)):
+        experiment.say(f"{brain.name}: the variant {name}")
+        variants.run(name, brain, brain.system if settings["background"] else None)
+
+
+def given_background(experiment: Experiment) -> Any:
+    """The model of --background, or None."""
+    if not experiment.settings["background"]:
+        return None
+    folder = Path(experiment.settings["background"]).resolve()
+    system = storage.load_system(folder, "cpu", experiment.settings["allow_code"])
+    if system.task != "speakers":
+        raise system.wrong_task("enrol speakers", "speakers")
+    system.require_open_set()
+    if (experiment.folder / "models" / folder.name).resolve() == folder:
         raise InputError(f"{folder}: this run would overwrite it. Choose another --output_folder.")
-    key = hashlib.sha256(storage.model_file(folder).read_bytes()).hexdigest()
-    return Recipe(
-        folder.name, "speakers", {"background": Enrolled(system, Trained(key, 0.0), key, 0.0)}
-    )
+    experiment.require_suitable(system, folder)
+    return system
 
 
-def _first_of_each(clips: Sequence[Clip], count: int) -> list[Clip]:
-    return [clip for own in by_speaker(clips) for clip in own[:count]]
+STAGES = {"features": features, "background": background, "enrol": enrol, "score": score}

@@ -1,89 +1,70 @@
-"""The `units` experiment: how few tokens a tokenizer needs, and how phonetic they are."""
+"""The Brain of a tokenizer. Its test is how few tokens it needs, and how phonetic they are."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from smp_speechbrain.dataio.audio import recording_info
+from smp_speechbrain.corpora import phone_labels
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.timit import phn_rate, read_phn
-from smp_speechbrain.dataio.tree import recording_stem
+from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import metrics
-from smp_speechbrain.experiments.anomalies import unseen_speaker_split
-from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.settings import Recipe
-from smp_speechbrain.experiments.workspace import Workspace
-from smp_speechbrain.inference.system import System
-from smp_speechbrain.lobes.malcom import collapse_runs
+from smp_speechbrain.experiments.task_brain import TaskBrain
+from smp_speechbrain.lobes.malcom import SpeechTokenizer, collapse_runs
 from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.stages import stages_of
 
 
-def run(workspace: Workspace, recipes: list[Recipe]) -> Results:
-    """Train each tokenizer, and measure it on unseen speakers."""
-    results, (train, test) = Results(workspace), unseen_speaker_split(workspace)
-    durations = np.array([workspace.corpus.duration(clip) for clip in test])
-    is_timit = workspace.corpus.name in ("timit", "timit_sample")
-    for recipe in workspace.progress(recipes, "units"):
-        system = recipe.new_system().to(workspace.device)
-        workspace.check_audio(system.front_end, train, test)
-        tokenizer, data = system.model, workspace.features(system.front_end, train)
-        trained = workspace.train(tokenizer.model, data, recipe)
-        tokenizer.pieces.fit(
-            _collapsed(workspace.score(partial(_frame_units, system), data).values)
-        )
-        workspace.save(system, recipe.name)
-        results.add_curve(recipe.name, tokenizer.model)
+class UnitBrain(TaskBrain):
+    """Trains a `SpeechTokenizer`'s model, and then its pieces."""
 
-        data = workspace.features(system.front_end, test)
-        values, seconds = workspace.score(partial(_frame_units, system), data)
-        times = {"train_seconds": trained.seconds, "score_seconds": seconds}
-        units = _collapsed(values)
+    task = "units"
+    label_key = "spk_id"
+
+    def as_model(self, module: Any) -> Any:
+        if not isinstance(module, SpeechTokenizer):
+            raise InputError("The model must be a SpeechTokenizer, around a model of your own.")
+        return module
+
+    def train_system(self) -> None:
+        tokenizer, data = self.system.model, self.extracted(self.train_clips)
+        self.train_transform(data)
+        data = self.transformed(data)
+        for stage in stages_of(tokenizer.model):
+            self.train_part(stage, data)
+        values = self.collect(self._frame_units, data).values
+        tokenizer.pieces.fit(collapse_runs(values["units"], values["n_frames"]))
+
+    def test(self) -> None:
+        clips, tokenizer = self.test_clips, self.system.model
+        values, seconds = self.score(self._frame_units, self.transformed(self.extracted(clips)))
+        times = {"train_seconds": self.seconds, "score_seconds": seconds}
+        durations = np.array([self.store.duration(clip) for clip in clips])
+        units = collapse_runs(values["units"], values["n_frames"])
         for condition, tokens in (("units", units), ("pieces", tokenizer.pieces.encode(units))):
             rates = np.array([len(own) for own in tokens]) / durations
-            results.add_rate(recipe.name, condition, "tokens_per_second", rates, test, **times)
-        n_frames, step = values["n_frames"].tolist(), system.front_end.frame_seconds
-        phones = _frame_phones(test, n_frames, step, is_timit)
+            self.results.add_rate(condition, "tokens_per_second", rates, clips, **times)
+        phones = self._frame_phones(clips, values["n_frames"].tolist())
         if len(set(phones) - {""}) > 1:
             labelled = phones != ""
-            value = metrics.phone_normalised_mutual_information(
-                values["units"].numpy()[labelled], phones[labelled]
-            )
+            frame_units = values["units"].numpy()[labelled]
+            value = metrics.phone_normalised_mutual_information(frame_units, phones[labelled])
             estimate = metrics.Estimate(value, None, int(labelled.sum()))
-            results.add(recipe.name, "units", "pnmi", estimate, **times)
-    return results
+            self.results.add("units", "pnmi", estimate, **times)
+        self.results.add_curve(tokenizer.model)
 
+    def _frame_units(self, batch: Batch) -> dict[str, Tensor]:
+        return {"units": self.system.model.model.frame_units(batch), "n_frames": batch.n_frames}
 
-def _frame_units(system: System, batch: Batch) -> dict[str, Tensor]:
-    return {"units": system.model.model.frame_units(batch), "n_frames": batch.n_frames}
-
-
-def _collapsed(values: dict[str, Tensor]) -> list[list[int]]:
-    return collapse_runs(values["units"], values["n_frames"])
-
-
-def _frame_phones(
-    clips: Sequence[Clip], n_frames: Sequence[int], frame_seconds: float, is_timit: bool
-) -> np.ndarray:
-    """Each frame's phone from the .phn file beside its recording, or "" without one."""
-    phones = []
-    for clip, count in zip(clips, n_frames, strict=True):
-        own = np.full(count, "", object)
-        if path := _phn_file(clip):
-            rows = read_phn(path)
-            rate = phn_rate(rows, recording_info(clip), is_timit)
-            samples = (clip.start + frame_seconds * np.arange(count)) * rate
-            for start, end, phone in rows:
-                own[(samples >= start) & ((samples < end) | (end == -1))] = phone
-        phones.append(own)
-    return np.concatenate(phones).astype(str)
-
-
-def _phn_file(clip: Clip) -> Path | None:
-    if clip.kind != "audio":
-        return None
-    source = Path(clip.source)
-    paths = (source.with_name(recording_stem(source.name) + end) for end in (".phn", ".PHN"))
-    return next(filter(Path.is_file, paths), None)
+    def _frame_phones(self, clips: Sequence[Clip], n_frames: Sequence[int]) -> np.ndarray:
+        """Each frame's phone from the .phn file beside its recording, or "" without one."""
+        corpus, phones = self.option("corpus", None), []
+        for clip, count in zip(clips, n_frames, strict=True):
+            own = np.full(count, "", object)
+            times = clip.start + self.system.front_end.frame_seconds * np.arange(count)
+            is_known = corpus is not None and clip.source in corpus.headers
+            for start, end, phone in phone_labels(clip, corpus) if is_known else ():
+                own[(times >= start) & (times < end)] = phone
+            phones.append(own)
+        return np.concatenate(phones).astype(str)

@@ -115,7 +115,7 @@ class HMMClassifier(EMModel):
     def _own_joints(
         self, batch: Batch, blurred: bool = False
     ) -> Iterator[tuple[Tensor, Batch, list[Tensor], Tensor]]:
-        """Parts, sorted by class, with each class's design and the log joints [N, states, C]."""
+        """Parts, sorted by class, with each class's `frame_stats` and log joints [N, states, C]."""
         batch.require_classes(self.n_classes)
         coefficients = self.emissions.coefficients(blurred=blurred).to(batch.frames.dtype)
         by_class = coefficients.view(len(self.log_stay), -1, coefficients.shape[-1])
@@ -123,13 +123,17 @@ class HMMClassifier(EMModel):
             index = index[batch.classes[index].argsort(stable=True)]
             part = batch.select(index)
             sizes = index.new_zeros(len(by_class)).index_add_(0, part.classes, part.n_frames)
-            designs = [
-                self.emissions.design(frames) for frames in part.frames.split(sizes.tolist())
+            class_stats = [
+                self.emissions.sufficient_statistics(frames)
+                for frames in part.frames.split(sizes.tolist())
             ]
             joint = torch.cat(
-                [design @ own.T for design, own in zip(designs, by_class, strict=True)]
+                [
+                    frame_stats @ own.T
+                    for frame_stats, own in zip(class_stats, by_class, strict=True)
+                ]
             )
-            yield index, part, designs, joint.view(len(joint), self.n_states, -1)
+            yield index, part, class_stats, joint.view(len(joint), self.n_states, -1)
 
     def _initialize(self, sample: Batch) -> None:
         """Start from an even division of each sequence, stretched to a frame a state at least."""
@@ -146,7 +150,7 @@ class HMMClassifier(EMModel):
     def _accumulate(self, batch: Batch) -> Statistics:
         return add_up(self._statistics(*part[1:]) for part in self._own_joints(batch, blurred=True))
 
-    def _statistics(self, batch: Batch, designs: list[Tensor], joint: Tensor) -> Statistics:
+    def _statistics(self, batch: Batch, class_stats: list[Tensor], joint: Tensor) -> Statistics:
         weights, several = batch.frame_weights[:, None], joint.shape[2] > 1
         scores = kernels.normalize_(joint) if several else joint[..., 0]
         log_stay = self.log_stay[batch.classes]
@@ -154,8 +158,12 @@ class HMMClassifier(EMModel):
         occupancy = posterior.occupancy.flatten(0, 1).index_select(0, batch.padded_rows)
         shares = occupancy * weights
         shares = joint.mul_(shares[..., None]).flatten(1) if several else shares
-        by_class = zip(shares.split([len(design) for design in designs]), designs, strict=True)
-        sums = torch.stack([own.T @ design for own, design in by_class])
+        by_class = zip(
+            shares.split([len(frame_stats) for frame_stats in class_stats]),
+            class_stats,
+            strict=True,
+        )
+        sums = torch.stack([own.T @ frame_stats for own, frame_stats in by_class])
         # A sequence with fewer frames than states visits at most as many states as it has frames.
         dwell = posterior.occupancy.sum(1).double()
         short = batch.n_frames[:, None] < self.n_states

@@ -1,4 +1,4 @@
-"""Any trained system behind SpeechBrain's `from_hparams`."""
+"""Trained systems behind SpeechBrain's `from_hparams`: a small `Pretrained` class for each task."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from smp_speechbrain.dataio.audio import conform, read_audio
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import storage
-from smp_speechbrain.inference.system import Decision, Inspection, System
+from smp_speechbrain.inference.anomalies import Inspection
+from smp_speechbrain.inference.classifiers import Decision
+from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture.batch import Batch, frames_from_lengths
 
@@ -27,11 +29,11 @@ class SavedSystem(nn.Module):
 
     @checkpoints.mark_as_transfer
     def _transfer(self, path: str) -> None:
-        self.system = storage.read_system(path)
+        self.system = storage.read_system(path, allow_code=True)  # the YAML has been run already
 
 
 class Recognizer(Pretrained):
-    """The methods of SpeechBrain's `EncoderClassifier` and `SpeakerRecognition`, and a few more.
+    """Opens any model, as the subclass for its task.
 
     Batches are [batch, samples] at `sample_rate`, with relative lengths. Files are resampled and
     mixed to mono. `from_hparams` runs the folder's YAML, so give it only folders that you trust.
@@ -40,11 +42,18 @@ class Recognizer(Pretrained):
     >>> speaker, recording = getfixture("speaker_recording")
     >>> recognizer = Recognizer.from_hparams(model)
     >>> log_posteriors, score, index, labels = recognizer.classify_file(recording)
-    >>> labels == [speaker]
-    True
+    >>> type(recognizer).__name__, labels == [speaker]
+    ('SpeakerRecognizer', True)
     """
 
     MODULES_NEEDED = ("model",)
+
+    def __new__(cls, modules: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """A user's subclass gets the task's methods too."""
+        own = RECOGNIZERS.get(modules["model"].system.task, cls) if modules else cls
+        if cls is not Recognizer and not issubclass(cls, own):
+            own = own if issubclass(own, cls) else type(cls.__name__, (cls, own), {})
+        return super().__new__(cls if issubclass(cls, own) else own)
 
     def __init__(
         self, modules: Any = None, hparams: Any = None, run_opts: Any = None, **kwargs: Any
@@ -52,6 +61,13 @@ class Recognizer(Pretrained):
         if run_opts is None and not torch.cuda.is_available():
             run_opts = {"device": "cpu"}  # SpeechBrain might choose a device without float64
         super().__init__(modules, hparams, run_opts, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        """Explain a call to another task's method."""
+        tasks = [task for task, kind in RECOGNIZERS.items() if hasattr(kind, name)]
+        if tasks and not hasattr(type(self), name):
+            raise _WrongTask(str(self.system.wrong_task(name.partition("_")[0], *tasks)))
+        return super().__getattr__(name)
 
     @classmethod
     def from_hparams(cls, source: Any, *args: Any, **kwargs: Any) -> Any:
@@ -64,7 +80,7 @@ class Recognizer(Pretrained):
         return super().from_hparams(source, *args, **kwargs)
 
     @property
-    def system(self) -> System:
+    def system(self) -> Any:
         """The front end, the model, and the rest."""
         return self.mods.model.system
 
@@ -89,6 +105,35 @@ class Recognizer(Pretrained):
         embeddings = self.system.embed(self._features(wavs, wav_lens))[:, None]
         return nn.functional.normalize(embeddings, dim=-1) if normalize else embeddings
 
+    def forward(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Any:
+        """The same as `classify_batch`."""
+        return self.classify_batch(wavs, wav_lens)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the system as a model folder.
+
+        A model that is there already is replaced only if this one was loaded from it or saved as
+        it, and nobody has changed it since; or with `overwrite`.
+        """
+        storage.save_system(self.system, folder, overwrite)
+
+    def _features(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Batch:
+        wavs = wavs.detach().float().cpu()
+        if wavs.dim() not in (1, 2) or not wavs.numel():
+            raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
+        wavs = torch.atleast_2d(wavs)
+        counts = frames_from_lengths(wav_lens, len(wavs), wavs.shape[1], wavs.device).tolist()
+        rate = self.sample_rate
+        rows = (
+            conform(row[:count].numpy(), rate, rate, f"Row {i} of the batch")
+            for i, (row, count) in enumerate(zip(wavs, counts, strict=True))
+        )
+        return self.system.features([Excerpt(row) for row in rows])
+
+
+class ClassRecognizer(Recognizer):
+    """Vowels or words, with the methods of `EncoderClassifier` and `SpeakerRecognition`."""
+
     def classify_batch(
         self, wavs: Tensor, wav_lens: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor, list[str]]:
@@ -96,10 +141,6 @@ class Recognizer(Pretrained):
         log_posteriors = self.system.log_posteriors(self._features(wavs, wav_lens))
         score, index = log_posteriors.max(1)
         return log_posteriors, score, index, [self.labels[i] for i in index.tolist()]
-
-    def forward(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Any:
-        """The same as `classify_batch`."""
-        return self.classify_batch(wavs, wav_lens)
 
     def classify_file(
         self, path: AudioPath, **kwargs: Any
@@ -132,6 +173,10 @@ class Recognizer(Pretrained):
         """Like `classify_file`, but a stranger is "unknown"."""
         return self.system.identify(self._features(self.load_audio(path)))[0]
 
+
+class SpeakerRecognizer(ClassRecognizer):
+    """Speakers, who can also be enrolled."""
+
     def enroll_files(self, name: str, paths: Sequence[AudioPath], replace: bool = False) -> None:
         """Add a speaker in memory. `save` keeps the result."""
         if isinstance(paths, str | Path) or not paths:
@@ -139,31 +184,31 @@ class Recognizer(Pretrained):
         batch = Batch.cat([self._features(self.load_audio(path)) for path in paths])
         self.system.enroll(name, batch, replace)
 
+
+class AnomalyRecognizer(Recognizer):
+    """A model from `anomalies`."""
+
     def inspect_file(self, path: AudioPath) -> Inspection:
-        """Where a recording is out of order, for a model from `anomalies`."""
+        """Where a recording is out of order."""
         return self.system.inspect(self._features(self.load_audio(path)))[0]
 
+
+class UnitRecognizer(Recognizer):
+    """A model from `units`."""
+
     def tokenize_batch(self, wavs: Tensor, wav_lens: Tensor | None = None) -> list[list[int]]:
-        """Each row's pieces, for a model from `units`."""
+        """Each row's pieces."""
         return self.system.tokenize(self._features(wavs, wav_lens))
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write the system as a model folder.
 
-        A model that is there already is replaced only if this one was loaded from it or saved as
-        it, and nobody has changed it since; or with `overwrite`.
-        """
-        storage.save_system(self.system, folder, overwrite)
+class _WrongTask(InputError, AttributeError):
+    """So that `hasattr` still works."""
 
-    def _features(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Batch:
-        wavs = wavs.detach().float().cpu()
-        if wavs.dim() not in (1, 2) or not wavs.numel():
-            raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
-        wavs = torch.atleast_2d(wavs)
-        counts = frames_from_lengths(wav_lens, len(wavs), wavs.shape[1], wavs.device).tolist()
-        rate = self.sample_rate
-        rows = (
-            conform(row[:count].numpy(), rate, rate, f"Row {i} of the batch")
-            for i, (row, count) in enumerate(zip(wavs, counts, strict=True))
-        )
-        return self.system.features([Excerpt(row) for row in rows])
+
+RECOGNIZERS: dict[str, type[Recognizer]] = {
+    "vowels": ClassRecognizer,
+    "words": ClassRecognizer,
+    "speakers": SpeakerRecognizer,
+    "anomalies": AnomalyRecognizer,
+    "units": UnitRecognizer,
+}

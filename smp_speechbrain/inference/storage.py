@@ -1,32 +1,46 @@
 """A system as a folder: `model.ckpt` holds all of it, and `hyperparams.yaml` serves SpeechBrain.
 
-`model.ckpt` names its modules and gives their settings as plain values. Only this package's modules
-and SpeechBrain's `MFCC` and `Fbank` can be named, so loading it runs no code from the folder.
+`model.ckpt` describes this package's modules by plain values, so loading it runs no code from the
+folder. A system with other people's modules loads only with `allow_code`.
 """
 
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from torch import Tensor
 
-import smp_speechbrain
 from smp_speechbrain.dataio import saved
+from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.outputs import Outputs, file_digest, holds
-from smp_speechbrain.errors import InputError
+from smp_speechbrain.errors import CannotLoad, InputError
+from smp_speechbrain.inference.anomalies import AnomalySystem
+from smp_speechbrain.inference.classifiers import ClassifierSystem
+from smp_speechbrain.inference.description import build, describe, pickled, unpickled
+from smp_speechbrain.inference.migration import earlier_parts
+from smp_speechbrain.inference.speakers import SpeakerSystem
 from smp_speechbrain.inference.system import LABELS_KEY, System, encode_labels
+from smp_speechbrain.inference.units import UnitSystem
 from smp_speechbrain.mixture.em import EMModel
-from smp_speechbrain.mixture.module import Configured
 from smp_speechbrain.mixture.rebuilding import require_same_settings
+from smp_speechbrain.mixture.stages import stages_of
 
+SYSTEMS: dict[str, type[System]] = {
+    "vowels": ClassifierSystem,
+    "words": ClassifierSystem,
+    "speakers": SpeakerSystem,
+    "anomalies": AnomalySystem,
+    "units": UnitSystem,
+    "atoms": System,
+}
+PLUMBING = ("builtins", "collections", "copyreg", "functools", "numpy", "smp_speechbrain")
+PARTS = ("front_end", "transform", "model")
 MODEL_FILE = "model.ckpt"
 YAML_FILE = "hyperparams.yaml"
-SPEECHBRAIN_FEATURES = ("Fbank", "MFCC")
 HYPERPARAMS = """\
 # For smp_speechbrain.Recognizer.from_hparams. The system's settings are in model.ckpt.
 model: !new:smp_speechbrain.inference.recognizer.SavedSystem
@@ -40,60 +54,13 @@ pretrainer: !new:speechbrain.utils.parameter_transfer.Pretrainer
 """
 
 
-def describe(value: Any) -> Any:
-    """A module, or one of its settings, as plain values that `build` accepts."""
-    if isinstance(value, Configured):
-        settings = {name: describe(setting) for name, setting in value.settings().items()}
-        return {"new": _name_of(type(value)), "settings": settings}
-    if isinstance(value, partial) and not value.args:
-        settings = {name: describe(setting) for name, setting in value.keywords.items()}
-        return {"name": _name_of(value.func), "settings": settings}
-    if isinstance(value, bool | int | float | str | None):
-        return next(
-            (kind(value) for kind in (bool, int, float, str) if isinstance(value, kind)), None
-        )
-    return {"name": _name_of(value), "settings": {}}
-
-
-def build(description: Any) -> Any:
-    """An unfitted module from its description."""
-    if not isinstance(description, dict):
-        return description
-    settings = {name: build(setting) for name, setting in description["settings"].items()}
-    if "new" in description:
-        return _class_named(description["new"])(**settings)
-    return partial(_class_named(description["name"]), **settings)
-
-
-def _class_named(name: str) -> type:
-    if name in SPEECHBRAIN_FEATURES:
-        return getattr(import_module("speechbrain.lobes.features"), name)
-    found = System if name == "System" else getattr(smp_speechbrain, name, None)
-    if not (isinstance(found, type) and issubclass(found, Configured)) or name == "SMPFeatures":
-        raise KeyError(name)
-    return found
-
-
-def _name_of(kind: Any) -> str:
-    name = getattr(kind, "__name__", type(kind).__name__)
-    try:
-        if _class_named(name) is kind:
-            return name
-    except KeyError:
-        pass
-    raise InputError(
-        f"{name} cannot be part of a saved system. Use this package's modules, with LogMel, MFCC "
-        "or Fbank as features, or give other features as a Kaldi feats.scp."
-    )
-
-
 def save_system(system: System, folder: str | Path, overwrite: bool = False) -> None:
     """Save from Python. It replaces only a model that this very system was read from or saved as.
 
     Any other may hold speakers that this one lacks, even if an earlier `save` wrote it.
     """
     path, outputs = Path(folder, MODEL_FILE), Outputs("save", overwrite, "overwrite=True")
-    data = _serialised(system)
+    data = serialised(system)
     digest = hashlib.sha256(data).hexdigest()
     Path(folder).mkdir(parents=True, exist_ok=True)
     with lock(folder):
@@ -110,7 +77,7 @@ def save_system(system: System, folder: str | Path, overwrite: bool = False) -> 
 
 def write_system(system: System, folder: str | Path, outputs: Outputs) -> None:
     """Write a task's model. A reader finds the old one or the new one, whole."""
-    data = _serialised(system)
+    data = serialised(system)
     Path(folder).mkdir(parents=True, exist_ok=True)
     with lock(folder):
         outputs.write_text(Path(folder, YAML_FILE), HYPERPARAMS)
@@ -124,54 +91,77 @@ def require_free_folder(folder: str | Path, outputs: Outputs) -> None:
         outputs.require_free([Path(folder, YAML_FILE)])
 
 
-def _serialised(system: System) -> memoryview:
-    """The bytes of `model.ckpt`, after checking that they give this system back."""
-    description, state = describe(system), system.state_dict()
-    require_same_settings(system, build(description))
+def serialised(system: System, checked: bool = True) -> memoryview:
+    """The bytes of `model.ckpt`; if `checked`, after making sure that they give it back."""
+    foreign: list[Any] = []
+    parts = {name: describe(getattr(system, name), foreign) for name in PARTS}
+    if checked:
+        rebuilt = {name: build(description, foreign) for name, description in parts.items()}
+        require_same_settings(system, SYSTEMS[system.task](system.task, **rebuilt))
+    state = system.state_dict()
+    del state[LABELS_KEY]
     content = {
         "format_version": saved.FORMAT_VERSION,
-        "system": description,
+        "task": system.task,
+        "parts": parts,
+        "foreign": pickled(foreign) if foreign else None,
         "labels": list(system.labels),
         "edited": system.edited,
-        "state": {name: value.cpu() for name, value in state.items() if name != LABELS_KEY},
+        "state": {k: v.cpu() if isinstance(v, Tensor) else v for k, v in state.items()},
     }
     return saved.serialised(content)
 
 
-def load_system(folder: str | Path, device: str = "cpu") -> System:
-    """Read a system without running any code from its folder."""
-    return read_system(model_file(folder)).to(device)
+def load_system(folder: str | Path, device: str = "cpu", allow_code: bool = False) -> Any:
+    """Read a system. Without `allow_code`, no code that its folder names is run."""
+    return read_system(model_file(folder), allow_code).to(device)
 
 
-def read_system(path: str | Path) -> System:
+def read_system(path: str | Path, allow_code: bool = False) -> System:
     """The system in a `model.ckpt`."""
     data = saved.read_bytes(path)  # once, as another process may replace the file
     content = saved.parse_tensors(data, path)
     saved.check_version(content.get("format_version"), str(path))
     try:
-        if content["format_version"] < 2:
-            content["system"] = _with_former_constants(content["system"])
-            content["state"]["calibration.typical"] -= 6  # the margin under it was 12, not 6
-        system = build(content["system"])
+        if content["format_version"] < 3:
+            parts, state = earlier_parts(content)
+        else:
+            foreign = _foreign_objects(content["foreign"], Path(path), allow_code)
+            parts = {name: build(content["parts"][name], foreign) for name in PARTS}
+            parts, state = parts | {"task": content["task"]}, content["state"]
+        system = SYSTEMS[parts["task"]](**parts)
         labels = encode_labels([str(label) for label in content["labels"]])
-        system.load_state_dict(content["state"] | {LABELS_KEY: labels})
+        system.load_state_dict(state | {LABELS_KEY: labels})
         system.edited, system.saved_as = content["edited"], {hashlib.sha256(data).hexdigest()}
+    except CannotLoad:
+        raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(f"{path}: is damaged ({cause}). Copy it again, or retrain.") from None
-    if any(isinstance(part, EMModel) and not part.initialized for part in system.children()):
+    trained = [stage.model for part in system.children() for stage in stages_of(part)[:1]]
+    if any(isinstance(part, EMModel) and not part.initialized for part in trained):
         raise InputError(f"{path}: is not fitted. Train it with an experiment, such as `speakers`.")
     return system.eval()
 
 
-def _with_former_constants(description: Any) -> Any:
-    """A description of format 1, with the settings that were then constants."""
-    if not isinstance(description, dict):
-        return description
-    settings = {name: _with_former_constants(own) for name, own in description["settings"].items()}
-    if description.get("new") == "SMPClassifier":
-        settings["noise_variance"] = 0.6
-    return description | {"settings": settings}
+def _foreign_objects(content: dict[str, Any] | None, path: Path, allow_code: bool) -> list[Any]:
+    if content is None:
+        return []
+    if not allow_code:
+        names = [
+            ascii(name)[1:-1] for name in content["names"] if name.partition(".")[0] not in PLUMBING
+        ]
+        raise CannotLoad(
+            f"{path}: holds code from outside smp_speechbrain ({listing(names, 4)}), which could "
+            "do anything here. If you trust it, give --allow_code, or allow_code=True."
+        )
+    try:
+        return unpickled(content, path.resolve().parent)
+    except (ImportError, AttributeError) as error:
+        raise CannotLoad(
+            f"{path}: needs code that cannot be found ({error}). Copy its Python file into the "
+            "model's folder, or put it on PYTHONPATH."
+        ) from None
 
 
 def lock(folder: str | Path) -> FileLock:
@@ -180,13 +170,15 @@ def lock(folder: str | Path) -> FileLock:
 
 
 @contextmanager
-def editing(folder: str | Path, task: str, device: str = "cpu") -> Iterator[System]:
+def editing(
+    folder: str | Path, task: str, device: str = "cpu", allow_code: bool = False
+) -> Iterator[Any]:
     """Yield a saved system, and save it again afterwards. Other editors wait their turn."""
     model_file(folder)
     with lock(folder):
-        system = load_system(folder, device)
+        system = load_system(folder, device, allow_code)
         yield system
-        Outputs(task, overwrite=True).write_bytes(model_file(folder), _serialised(system))
+        Outputs(task, overwrite=True).write_bytes(model_file(folder), serialised(system))
 
 
 def model_file(folder: str | Path) -> Path:

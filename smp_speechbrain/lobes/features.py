@@ -13,8 +13,8 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel, in_float32, require_floating
 from smp_speechbrain.mixture.batch import Batch
-from smp_speechbrain.mixture.module import Configured
-from smp_speechbrain.smp.projection import SharedAtoms
+from smp_speechbrain.mixture.module import Configured, require_at_least
+from smp_speechbrain.smp.projection import SharedAtoms, cepstral_bank
 
 ANALYSIS = (
     "sample_rate",
@@ -29,20 +29,33 @@ ANALYSIS = (
 )
 """The settings that atoms depend on."""
 
+FBANK_BANDS, MFCC_BANDS = 40, 23  # the default `n_mels` of SpeechBrain's two classes
+
 
 class SMPFeatures(Configured):
     """Coefficients of Gabor atoms on a log-mel spectrum: [batch, samples] → [batch, time, atoms].
 
-    It takes `Fbank`'s arguments and gives as many frames. There are `n_mels` atoms unless
-    `n_atoms` says otherwise. They are a fixed bank until `fit`, a checkpoint or `atoms_file`
-    replaces them, and with `requires_grad` they train with the network. With `n_frames` above 1
-    they are time-frequency atoms, over a sliding window of frames `frame_step` apart.
+    It takes the arguments of `Fbank` or of `MFCC`, and gives an output of the same shape. Whether
+    `n_mfcc` is given decides which of them it stands for:
+
+                             without `n_mfcc`         with `n_mfcc`
+        `deltas`, `context`  off by default           on by default
+        `n_mels`             40 by default            23 by default
+        number of atoms      `n_atoms`, or `n_mels`   `n_mfcc`
+        fixed bank           local atoms              wide atoms, nearly uncorrelated like cepstra
+
+    The atoms are a fixed bank until `fit`, a checkpoint or `atoms_file` replaces them, and with
+    `requires_grad` they train with the network. With `n_frames` above 1 they are time-frequency
+    atoms, over a sliding window of frames `frame_step` apart; that fixed bank is always local.
+    `filter_shape`, `param_change_factor` and `param_rand_factor` take only SpeechBrain's defaults.
 
     >>> noise = torch.randn(2, 16000, generator=torch.Generator().manual_seed(0))
     >>> features = SMPFeatures(n_mels=40, n_atoms=12).fit(noise)
     >>> feats = features(noise)
     >>> list(feats.shape), round(feats.std().item())
     ([2, 101, 12], 1)
+    >>> list(SMPFeatures(n_mfcc=20)(noise).shape)  # 20 atoms × 3 with deltas × 11 with context
+    [2, 101, 660]
     """
 
     analysis: Tensor
@@ -50,14 +63,14 @@ class SMPFeatures(Configured):
 
     def __init__(
         self,
-        deltas: bool = False,
-        context: bool = False,
+        deltas: bool | None = None,
+        context: bool | None = None,
         requires_grad: bool = False,
         sample_rate: int = 16000,
         f_min: float = 0.0,
         f_max: float | None = None,
         n_fft: int | None = None,
-        n_mels: int = 40,
+        n_mels: int | None = None,
         n_atoms: int | None = None,
         n_frames: int = 1,
         frame_step: int = 2,
@@ -66,14 +79,26 @@ class SMPFeatures(Configured):
         win_length: float = 25,
         hop_length: float = 10,
         atoms_file: str | Path | None = None,
+        n_mfcc: int | None = None,
+        filter_shape: str = "triangular",
+        param_change_factor: float = 1.0,
+        param_rand_factor: float = 0.0,
     ) -> None:
         super().__init__()
-        n_atoms = n_mels if n_atoms is None else n_atoms
+        _require_default_filters(filter_shape, param_change_factor, param_rand_factor)
+        replaces_mfcc = n_mfcc is not None
+        deltas = replaces_mfcc if deltas is None else deltas
+        context = replaces_mfcc if context is None else context
+        if n_mels is None:
+            n_mels = MFCC_BANDS if replaces_mfcc else FBANK_BANDS
+        n_atoms = _number_of_atoms(n_atoms, n_mfcc, n_mels, n_frames)
         self.sample_rate = sample_rate
         self.spectrum = mel = LogMel(
             sample_rate, n_fft, n_mels, f_min, f_max, win_length, hop_length
         )
         self.atoms = SharedAtoms(n_mels, n_atoms, n_frames, frame_step, requires_grad=requires_grad)
+        if replaces_mfcc and n_frames == 1:
+            self.atoms.set_bank(cepstral_bank(n_mels, n_atoms))
         self.deltas = Deltas(input_size=n_atoms) if deltas else None
         if self.deltas is not None:  # so that atoms load with or without deltas
             self.deltas.register_buffer("kernel", self.deltas.kernel, persistent=False)
@@ -134,6 +159,11 @@ class SMPFeatures(Configured):
         )
         return self
 
+    def analysis_settings(self) -> dict[str, Any]:
+        """The arguments with which another `SMPFeatures` can load these atoms."""
+        settings = self.settings() | {"n_mels": self.atoms.n_bands, "n_atoms": self.atoms.n_atoms}
+        return {name: settings[name] for name in ANALYSIS if settings[name] is not None}
+
     def front_end(self) -> SpeechFrames:
         """The speech frames that these atoms are fitted on."""
         mel = self.spectrum.settings()
@@ -169,6 +199,33 @@ class SMPFeatures(Configured):
                 f"These atoms were fitted with other settings. Set {', '.join(wanted)}."
             )
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def _require_default_filters(shape: str, change_factor: float, rand_factor: float) -> None:
+    """Refuse the settings with which SpeechBrain reshapes, trains or jitters its mel filters."""
+    for name, value, default in (
+        ("filter_shape", shape, "triangular"),
+        ("param_change_factor", change_factor, 1.0),
+        ("param_rand_factor", rand_factor, 0.0),
+    ):
+        if value != default:
+            raise InputError(
+                f"SMPFeatures has fixed triangular mel filters, so {name} must be {default!r}, "
+                f"not {value!r}. Remove {name}."
+            )
+
+
+def _number_of_atoms(n_atoms: int | None, n_mfcc: int | None, n_mels: int, n_frames: int) -> int:
+    if n_mfcc is None:
+        return n_mels if n_atoms is None else n_atoms
+    require_at_least(1, n_mfcc=n_mfcc, n_mels=n_mels, n_frames=n_frames)
+    if n_atoms not in (None, n_mfcc):
+        raise InputError(
+            f"n_mfcc ({n_mfcc}) and n_atoms ({n_atoms}) both set the number of atoms. Remove one."
+        )
+    if n_mfcc > n_mels * n_frames:
+        raise InputError(f"n_mfcc ({n_mfcc}) is too many for {n_mels} bands. Raise n_mels.")
+    return n_mfcc
 
 
 def _shifted(feats: Tensor, last: Tensor | None, offset: int) -> Tensor:

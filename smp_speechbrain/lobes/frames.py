@@ -10,15 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
+from smp_speechbrain.lobes.speech import cut, find_speech, frame_energies
 from smp_speechbrain.mixture.batch import Batch, window_offsets
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
 BANDWIDTH = 0.9  # of the Nyquist frequency; resamplers and codecs differ above it
 MIN_SAMPLE_RATE = 1000.0  # Hz, at which a window of a millisecond still holds a sample
-ENERGY_MS = 20
-PEAK_QUANTILE = 0.98  # so that a click does not set the level
-AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak
-LEVEL_RANGE_DB = 25.0
 PIECE_FRAMES = 2048  # long recordings are analysed in pieces
 GROUP_FRAMES = 4096
 MARGIN_FRAMES = 4  # that deltas and double deltas need beyond a piece
@@ -135,7 +132,8 @@ class SpeechFrames(FrontEnd):
             first = round(start * self.sample_rate)
             last = len(samples) if end is None else round(end * self.sample_rate)
             n_frames = 1 + max(0, last - first) // self.hop
-            gain, speech = self._speech(samples, first, n_frames)
+            energies = frame_energies(samples, first, n_frames, self.hop, self.sample_rate)
+            gain, speech = find_speech(energies, self.speech_range_db)
             if self.trim:
                 low, high = np.flatnonzero(speech)[[0, -1]].tolist()
                 first, n_frames = first + low * self.hop, high + 1 - low
@@ -165,16 +163,6 @@ class SpeechFrames(FrontEnd):
             batch.frames.sub_((means / batch.sum(batch.frame_weights)[:, None])[batch.sequence])
         return replace(batch, weights=None) if self.speech_range_db is None else batch
 
-    def _speech(self, samples: np.ndarray, first: int, n_frames: int) -> tuple[float, np.ndarray]:
-        """The gain that brings the speech to unit power, and which frames hold speech."""
-        energy = frame_energies(samples, first, n_frames, self.hop, self.sample_rate)
-        audible = energy[energy >= AUDIBLE * energy.max()]
-        rank = int(PEAK_QUANTILE * (len(audible) - 1))
-        peak = np.partition(audible, rank)[rank]
-        level = np.exp(np.log(energy[energy >= peak * 10 ** (-LEVEL_RANGE_DB / 10)]).mean())
-        range_db = LEVEL_RANGE_DB if self.speech_range_db is None else self.speech_range_db
-        return float(level**-0.5), energy >= peak * 10 ** (-range_db / 10)
-
     def _analyse(self, pieces: list[tuple[np.ndarray, int, float]], length: int) -> Tensor:
         """Features [pieces, length, D] of (samples, first sample, gain)."""
         margin = self.margin * self.hop
@@ -189,26 +177,3 @@ class SpeechFrames(FrontEnd):
 def top_frequency(f_max: float | None, sample_rate: int) -> float:
     """`f_max`, or the highest frequency that audio at this rate holds reliably."""
     return BANDWIDTH * sample_rate / 2 if f_max is None or f_max > sample_rate / 2 else f_max
-
-
-def cut(samples: np.ndarray, first: int, size: int) -> np.ndarray:
-    """`size` samples from `first` on, with zeros beyond the recording."""
-    if first >= 0 and first + size <= len(samples):
-        return samples[first : first + size]
-    out = np.zeros(size, samples.dtype)
-    inside = samples[max(first, 0) : max(first + size, 0)]
-    out[max(-first, 0) :][: len(inside)] = inside
-    return out
-
-
-def frame_energies(
-    samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int
-) -> np.ndarray:
-    """The variance of the samples around each frame's centre. It is never zero."""
-    size = rate * ENERGY_MS // 1000
-    stretch = cut(samples, first - size // 2, (n_frames - 1) * hop + size)
-    frames = np.lib.stride_tricks.as_strided(
-        stretch, (n_frames, size), (hop * stretch.strides[0], stretch.strides[0])
-    )
-    power = np.einsum("ij,ij->i", frames, frames, dtype=np.float32).astype(float) / size
-    return np.maximum(power - (np.einsum("ij->i", frames).astype(float) / size) ** 2, 1e-30)

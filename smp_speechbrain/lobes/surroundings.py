@@ -1,4 +1,4 @@
-"""What a recording says about a token beyond its own frames: the noise, and the voice."""
+"""What surrounds a token in its recording: the noise, and the local long-term spectrum."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smp_speechbrain.lobes.frames import AUDIBLE, Excerpt, frame_energies
+from smp_speechbrain.lobes.frames import Excerpt
+from smp_speechbrain.lobes.speech import AUDIBLE, frame_energies
 
 NOISE_FRAMES = 8
 NOISE_QUANTILE = 0.15
@@ -18,7 +19,7 @@ VOICE_GAP_SECONDS = 0.1  # speech this close to a token is coloured by it
 VOICE_RANGE_DB = 15.0
 VOICE_OVER_NOISE = 2.0
 VOICE_FLOOR = 0.1  # of a bin's power, however high the noise estimate
-HALF_TRUSTED_FRAMES = 10
+HALF_CONFIDENCE_FRAMES = 10
 TOKENS_AT_ONCE = 64
 
 Analyser = Callable[[np.ndarray, np.ndarray], Tensor]
@@ -54,8 +55,8 @@ def voice_spectra(
 ) -> tuple[Tensor, Tensor]:
     """The typical power [tokens, bins] of the other speech within `seconds` of each token.
 
-    `times` [tokens, 2] are their starts and ends. Also returns how far each spectrum can be
-    trusted [tokens]: 0 with no other speech, and near 1 with some seconds of it.
+    `times` [tokens, 2] are their starts and ends. Also returns the confidence in each
+    spectrum [tokens]: 0 with no other speech, and near 1 with some seconds of it.
     """
     grid = (
         np.arange(max(1, round(len(samples) / rate / VOICE_HOP_SECONDS))) + 0.5
@@ -74,4 +75,4 @@ def voice_spectra(
         counts.append(speech.sum(1))
         spectra.append((speech @ (power + 1e-30).log() / counts[-1].clamp(min=1)[:, None]).exp())
     voice, count = torch.cat(spectra), torch.cat(counts)
-    return (voice - noise).maximum(VOICE_FLOOR * voice), count / (count + HALF_TRUSTED_FRAMES)
+    return (voice - noise).maximum(VOICE_FLOOR * voice), count / (count + HALF_CONFIDENCE_FRAMES)

@@ -27,12 +27,13 @@ CEPSTRAL_DURATION_SCALE = 60.0
 class TokenFrontEnd(FrontEnd):
     """Takes the centre frame of each excerpt, or `n_frames` spread over `span` of its duration.
 
-    With `pitch_warp`, the frequency axis is stretched by (pitch / 180 Hz) to that power: formants
-    rise with pitch from men to children, by about its fourth root. That leaves doubt, so with
-    `warp_doubt` the batch also gets each token stretched by that share less and more.
+    `pitch_warp` sets F0-based vocal tract length normalisation (VTLN): the frequency axis is
+    stretched by (F0 / 180 Hz) to that power. Formants rise with F0 from men to children, by about
+    its fourth root. The estimate is rough, so with `warp_doubt` the batch also gets each token
+    stretched by that share less and more.
 
-    With `voice_seconds`, it gets the typical spectrum of the other speech within that time of each
-    token, for a `VoiceNormalizer`.
+    With `voice_seconds`, it gets the local long-term spectrum, that of the other speech within that
+    time of each token, for a `VoiceNormalizer`.
 
     These reach the models as the batch's extras:
 
@@ -97,32 +98,32 @@ class TokenFrontEnd(FrontEnd):
             others = (warped(raw, warps * math.exp(side * self.warp_doubt)) for side in (-1, 1))
             extras["warps"] = torch.stack([self.rows(other, log_durations) for other in others], 1)
         if self.estimate_noise or self.voice_seconds:
-            noise, voice, trust = self._surroundings(excerpts, times)
+            noise, voice, confidence = self._surroundings(excerpts, times)
             if self.estimate_noise:
                 extras["noise"] = self.noise_rows(power, warped(noise[:, None], warps))
             if self.voice_seconds:
                 voice = self.rows(warped(voice[:, None], warps).expand_as(power), 0 * log_durations)
-                extras["voice"] = torch.cat([trust[:, None], voice], 1)
+                extras["voice"] = torch.cat([confidence[:, None], voice], 1)
         n_frames = torch.ones_like(warps, dtype=torch.long)
         return Batch(self.rows(power, log_durations), n_frames, extras=extras)
 
     def _surroundings(
         self, excerpts: Sequence[Excerpt], times: np.ndarray
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each excerpt's noise and voice [B, bins], and the voice's trust [B]."""
+        """Each excerpt's noise and long-term spectrum [B, bins], and the latter's confidence [B]."""
 
         def analyse(samples: np.ndarray, centres: np.ndarray) -> Tensor:
             return self._power(self._windows(samples, centres))
 
         noise, voice = self.window.new_zeros(2, len(excerpts), self.n_fft // 2 + 1)
-        trust, rate = noise.new_zeros(len(excerpts)), self.sample_rate
+        confidence, rate = noise.new_zeros(len(excerpts)), self.sample_rate
         for samples, own in by_recording(excerpts):
             noise[own] = background = noise_spectrum(analyse, samples, len(self.window), rate)
             if self.voice_seconds:
-                voice[own], trust[own] = voice_spectra(
+                voice[own], confidence[own] = voice_spectra(
                     analyse, samples, times[own], background, self.voice_seconds, rate
                 )
-        return noise, voice, trust
+        return noise, voice, confidence
 
     def _windows(self, samples: np.ndarray, centres: np.ndarray) -> np.ndarray:
         size = len(self.window)

@@ -20,7 +20,7 @@ class Batch:
 
     frames    [N, D] features, or [N] integer codes
     n_frames  [B] each sequence's share of the N frames
-    weights   [N] or None; a frame of weight 0 keeps its place in time but gives no evidence
+    weights   [N] or None; a frame of weight 0 keeps its place in time but adds no likelihood
     labels    [B] class indices, or None
     extras    named values [B, ...] that a front end passes to the models that know the name;
               `select`, `cat` and `to` carry them along

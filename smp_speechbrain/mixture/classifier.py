@@ -11,6 +11,7 @@ from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gaussians import Gaussians
 from smp_speechbrain.mixture.module import full_precision, require_at_least, require_choice
+from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
 
 
 class GaussianClassifier(Gaussians):
@@ -34,7 +35,7 @@ class GaussianClassifier(Gaussians):
         return self.fit_batches([Batch.from_rows(frames, labels)], max_iter, tol)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Log posteriors [N, classes], under the training set's class priors."""
+        """Log posteriors [N, classes] under the training set's class priors (MALCOM X's Eq. 13)."""
         return (self.log_prob(frames) + self.log_class_priors()).log_softmax(-1).float()
 
     def log_class_priors(self) -> Tensor:
@@ -59,11 +60,15 @@ class GaussianClassifier(Gaussians):
         return scores
 
     def frame_class_scores(self, frames: Tensor, coefficients: Tensor) -> Tensor:
-        """log p(frame | class), [N, classes], for as many frames as fit in memory."""
-        joint = self.design(frames) @ coefficients.flatten(0, 1).T
+        """log p(frame | class), [N, classes], for as many frames as fit in memory.
+
+        For clusters of atoms, this is Eq. 1 of the SMP/EM paper.
+        """
+        joint = self.sufficient_statistics(frames) @ coefficients.flatten(0, 1).T
         return kernels.log_sum_exp_(joint.unflatten(1, coefficients.shape[:2]))
 
     def _accumulate(self, batch: Batch) -> Statistics:
+        """Baum-Welch statistics. For clusters of atoms, the posteriors are SMP/EM's Eq. 3."""
         batch = batch.observed()
         coefficients = self.coefficients(blurred=True)
         sums, log_likelihood = torch.zeros_like(coefficients), coefficients.new_zeros(())
@@ -72,10 +77,12 @@ class GaussianClassifier(Gaussians):
         batch.require_classes(len(sums))
         width = self._values_per_frame(coefficients[:1])
         for rows, real, group in kernels.blocks_by_group(groups, len(sums), width):
-            design, weight = self.design(kernels.take(batch.frames, rows)), weights[rows] * real
-            joint = design @ kernels.take(coefficients, group).mT
+            frame_stats = self.sufficient_statistics(kernels.take(batch.frames, rows))
+            weight = weights[rows] * real
+            joint = frame_stats @ kernels.take(coefficients, group).mT
             log_likelihood += (kernels.normalize_(joint, weight).double() * weight).sum()
-            sums.index_add_(0, group, (joint.mT @ design).double())
+            posteriors = joint  # normalised in place
+            sums.index_add_(0, group, (posteriors.mT @ frame_stats).double())
         return {"sums": sums, "log_likelihood": log_likelihood, "weight": weights.double().sum()}
 
     @staticmethod
@@ -117,18 +124,17 @@ class ProjectedClassifier(GaussianClassifier):
     def _initialize(self, sample: Batch) -> None:
         require_features(sample.frames)
         sample = sample.observed()
-        frames, groups = sample.frames.double(), self._groups(sample)
+        frames = sample.frames.double()
         self.origin = frames.mean(0)
         frames = frames - self.origin
-        total = frames.T @ frames / len(frames)
         if self.method == "pca":
-            directions = torch.linalg.eigh(total).eigenvectors.flip(1)
+            directions = torch.linalg.eigh(frames.T @ frames / len(frames)).eigenvectors.flip(1)
         else:
-            counts = torch.bincount(groups).clamp(min=1)[:, None]
-            sums = frames.new_zeros(len(counts), len(total)).index_add_(0, groups, frames)
-            between = (sums / counts).T @ sums / len(frames)
-            within = with_ridge(total - between, self.projection_ridge)
-            directions = discriminants(between, within)[:, : max(1, len(counts) - 1)]
+            unweighted = replace(sample, frames=frames, weights=None)
+            scatter = class_scatter(class_statistics(unweighted, int(sample.classes.max()) + 1))
+            within = with_ridge(scatter.within, self.projection_ridge)
+            n_directions = max(1, int(self._groups(sample).max()))  # one fewer than the classes
+            directions = discriminants(scatter.between, within)[:, :n_directions]
         self.projection = directions[:, : self.n_dimensions].contiguous()
         super()._initialize(self._projected(sample))
 

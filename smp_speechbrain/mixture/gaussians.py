@@ -71,8 +71,8 @@ class Gaussians(EMModel):
         require_features(frames, len(self.centre))
         return frames.detach() - self.centre.to(frames.dtype)
 
-    def design(self, frames: Tensor) -> Tensor:
-        """The design vectors [..., E] of frames [..., D]."""
+    def sufficient_statistics(self, frames: Tensor) -> Tensor:
+        """The sufficient statistics [..., E] of frames [..., D]."""
         return kernels.expand(self.centred(frames), self.full)
 
     def natural_parameters(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -80,7 +80,7 @@ class Gaussians(EMModel):
         return natural_parameters(self.means - self.centre, self.covariances)
 
     def coefficients(self, with_weights: bool = True, blurred: bool = False) -> Tensor:
-        """[..., C, E], such that `design @ coefficients.T` is log weight + log density.
+        """[..., C, E], whose product with sufficient statistics is log weight + log density.
 
         When `blurred`, it is the mean of that over the training noise.
         """
@@ -108,7 +108,7 @@ class Gaussians(EMModel):
         self.start_from(sums.view(*([n_groups] if self.supervised else []), size, -1))
 
     def start_from(self, sums: Tensor) -> None:
-        """Set the reference and the parameters from the sums [..., C, E] of a first assignment."""
+        """Set the reference and parameters from a first assignment's statistics [..., C, E]."""
         self.blur = self.centre.new_zeros(())
         pooled = self._pool(self._moments(sums))
         variance = (pooled.diagonal() if self.full else pooled).mean()
@@ -126,13 +126,13 @@ class Gaussians(EMModel):
         return max(1, min(self.n_components, affordable))
 
     def _cell_sums(self, batch: Batch, cells: Tensor, n_cells: int) -> Tensor:
-        """Weighted sums of design vectors [cells, E], for frames that each lie in one cell."""
-        width = self.design(batch.frames[:1]).shape[1]
+        """Baum-Welch statistics [cells, E], for frames that each lie in one cell."""
+        width = self.sufficient_statistics(batch.frames[:1]).shape[1]
         sums = self.centre.new_zeros(n_cells, width)
         for rows, real, cell in kernels.blocks_by_group(cells, n_cells, width):
             weights = (batch.frame_weights[rows] * real).to(batch.frames.dtype)
-            design = self.design(kernels.take(batch.frames, rows))
-            sums.index_add_(0, cell, (weights[:, None] @ design)[:, 0].double())
+            frame_stats = self.sufficient_statistics(kernels.take(batch.frames, rows))
+            sums.index_add_(0, cell, (weights[:, None] @ frame_stats)[:, 0].double())
         return sums
 
     def _moments(self, sums: Tensor) -> Moments:
@@ -150,7 +150,7 @@ class Gaussians(EMModel):
         return objective
 
     def maximize(self, sums: Tensor) -> None:
-        """The M-step, from posterior-weighted sums of design vectors [..., C, E]."""
+        """The M-step, from Baum-Welch statistics [..., C, E]."""
         moments = self._revive(self._moments(sums))
         self.counts = moments.counts.sum(-1)
         weights = moments.counts + 1e-10 * self.counts[..., None] + 1e-30
@@ -191,10 +191,10 @@ class Gaussians(EMModel):
         covariances = covariances.take_along_dim(
             source.view(*source.shape, *[1] * self.reference.dim()), source.dim() - 1
         )
-        spread = covariances.diagonal(dim1=-2, dim2=-1) if self.full else covariances
+        variances = covariances.diagonal(dim1=-2, dim2=-1) if self.full else covariances
         side = (shares - 1) * torch.where(revived, SPLIT_DISTANCE, -SPLIT_DISTANCE)
         means = means.take_along_dim(source[..., None], -2)
-        means = means + side[..., None] * spread.clamp(min=0).sqrt()
+        means = means + side[..., None] * variances.clamp(min=0).sqrt()
         return Moments(counts.gather(-1, source) / shares, means, covariances)
 
     def log_prior(self) -> Tensor:

@@ -50,31 +50,34 @@ class GaussianMixture(Gaussians):
 
     @full_precision()
     def log_densities(self, frames: Tensor, with_weights: bool = False) -> Tensor:
-        """log p(frame | component), or with the weights log p(frame, component): [N, C]."""
+        """log p(frame | component), or with the weights log p(frame, component): [N, C].
+
+        The former is the emission log-likelihood of MALCOM X's Eq. 3.
+        """
         frames = at_least_float32(frames)
         return torch.cat([joint for _, joint in self._chunks(frames, with_weights)])
 
     def sequence_scores(self, batch: Batch) -> Tensor:
-        """Each sequence's log-likelihood, [B]."""
+        """Each sequence's log-likelihood [B], which is Eq. 1 of the MALCOM X paper."""
         return batch.sum(self.log_prob(batch.frames).double() * batch.frame_weights)
 
     @full_precision()
-    def design_sums(self, frames: Tensor, posteriors: Tensor) -> Tensor:
-        """Sums of design vectors [C, E] under posteriors [N, C] that another model found."""
+    def baum_welch_statistics(self, frames: Tensor, posteriors: Tensor) -> Tensor:
+        """Baum-Welch statistics [C, E] under posteriors [N, C] that another model found."""
         step = self._chunk_rows(frames)
         parts = zip(frames.split(step), posteriors.to(frames.dtype).split(step), strict=True)
         sums = self.centre.new_zeros(())
         for chunk, posterior in parts:
-            sums = sums + (posterior.T @ self.design(chunk)).double()
+            sums = sums + (posterior.T @ self.sufficient_statistics(chunk)).double()
         return sums
 
     def _accumulate(self, batch: Batch) -> Statistics:
         batch = batch.observed()
         sums, scores, start = self.centre.new_zeros(()), [], 0
-        for design, joint in self._chunks(batch.frames, blurred=True):
+        for frame_stats, joint in self._chunks(batch.frames, blurred=True):
             weights = None if batch.weights is None else batch.weights[start : start + len(joint)]
             scores.append(kernels.normalize_(joint, weights))
-            sums = sums + (joint.T @ design).double()
+            sums = sums + (joint.T @ frame_stats).double()
             start += len(joint)
         weights = batch.frame_weights.double()
         log_likelihood = torch.cat(scores).double() @ weights
@@ -83,11 +86,11 @@ class GaussianMixture(Gaussians):
     def _chunks(
         self, frames: Tensor, with_weights: bool = True, blurred: bool = False
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Design vectors [n, E] and log joints [n, C], a cacheful at a time."""
+        """Sufficient statistics [n, E] and log joints [n, C], a cacheful at a time."""
         coefficients = self.coefficients(with_weights, blurred).to(frames.dtype).T
         for chunk in frames.split(self._chunk_rows(frames)):
-            design = self.design(chunk)
-            yield design, design @ coefficients
+            frame_stats = self.sufficient_statistics(chunk)
+            yield frame_stats, frame_stats @ coefficients
 
     def _chunk_rows(self, frames: Tensor) -> int:
         width = frames.shape[1] * (frames.shape[1] // 2 + 2 if self.full else 2)

@@ -1,9 +1,9 @@
 """The two matrix products of an E-step.
 
-A Gaussian's log density is linear in the design vector `[1, x, products of x]`, and its sufficient
-statistics are weighted sums of the same vector. So
+A Gaussian's log density is linear in a frame's sufficient statistics `[1, x, products of x]`, here
+called `frame_stats`. The Baum-Welch statistics, `sums`, are their posterior-weighted sums. So
 
-    log densities = design @ coefficients.T        moments = posteriors.T @ design
+    log densities = frame_stats @ coefficients.T        sums = posteriors.T @ frame_stats
 
 serve diagonal, full-covariance and SMP models alike. Full covariances take each product once: row
 k of the `[D // 2 + 1, D]` block holds `x[i] * x[(i + k) % D]`.
@@ -35,18 +35,18 @@ def chunk_size(values_per_item: int, device: torch.device) -> int:
 
 
 def expand(x: Tensor, full: bool) -> Tensor:
-    """Design vectors [..., E] of centred frames [..., D]."""
+    """Sufficient statistics [..., E] of centred frames [..., D]."""
     size = x.shape[-1]
-    design = x.new_empty(*x.shape[:-1], 1 + size * (size // 2 + 2 if full else 2))
-    design[..., 0] = 1
-    design[..., 1 : 1 + size] = x
-    products = design[..., 1 + size :]
+    frame_stats = x.new_empty(*x.shape[:-1], 1 + size * (size // 2 + 2 if full else 2))
+    frame_stats[..., 0] = 1
+    frame_stats[..., 1 : 1 + size] = x
+    products = frame_stats[..., 1 + size :]
     if full:
         rolled = torch.cat([x, x[..., : size // 2]], -1).unfold(-1, size, 1)
         torch.mul(x[..., None, :], rolled, out=products.unflatten(-1, (-1, size)))
     else:
         torch.mul(x, x, out=products)
-    return design
+    return frame_stats
 
 
 def pack(constant: Tensor, linear: Tensor, precision: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ def pack(constant: Tensor, linear: Tensor, precision: Tensor) -> Tensor:
 
 
 def unpack(sums: Tensor, size: int, full: bool) -> Moments:
-    """Weighted sums of design vectors [..., E] as counts, means and covariances."""
+    """Baum-Welch statistics [..., E] as counts, means and covariances."""
     counts = sums[..., 0]
     averages = sums[..., 1:] / counts.clamp(min=1e-12)[..., None]
     means, products = averages[..., :size], averages[..., size:]
@@ -133,13 +133,13 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
-def grouped_products(design: Tensor, groups: Tensor, table: Tensor) -> Tensor:
-    """Each row of design [N, E] times its own group's matrix in table [groups, E, K]: [N, K]."""
+def grouped_products(values: Tensor, groups: Tensor, table: Tensor) -> Tensor:
+    """Each row of values [N, E] times its own group's matrix in table [groups, E, K]: [N, K]."""
     n_groups, width, n_columns = table.shape
-    products = design.new_empty(len(design) + 1, n_columns)  # the last row takes the filler
+    products = values.new_empty(len(values) + 1, n_columns)  # the last row takes the filler
     for rows, real, group in blocks_by_group(groups, n_groups, width + n_columns):
-        values = (take(design, rows) @ take(table, group)).flatten(0, 1)
-        products.index_copy_(0, rows.where(real, len(design)).flatten(), values)
+        block = (take(values, rows) @ take(table, group)).flatten(0, 1)
+        products.index_copy_(0, rows.where(real, len(values)).flatten(), block)
     return products[:-1]
 
 

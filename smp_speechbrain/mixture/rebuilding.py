@@ -53,7 +53,8 @@ def _compare_trees(path: str, module: nn.Module, rebuilt: nn.Module, root: nn.Mo
         part, rebuilt_part = module._modules.get(name), rebuilt._modules.get(name)
         if type(part) is not type(rebuilt_part):
             raise _refusal(f"{path}.{name}", root)
-        if part is not None and rebuilt_part is not None:
+        # A foreign module is saved as it is, and so is not built again.
+        if part is not None and rebuilt_part is not None and part is not rebuilt_part:
             _compare_trees(f"{path}.{name}", part, rebuilt_part, root)
 
 

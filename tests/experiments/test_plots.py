@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from smp_speechbrain.experiments import plots
-from smp_speechbrain.experiments.report import figure_to_svg
+from smp_speechbrain.report.page import figure_to_svg
 
 LABELS = ["$(x)", r"$\bad{$", "_a", "<script>", "ɔ̃ː", "José 王"]
 HZ = [100, 500, 1500, 4000]

@@ -1,7 +1,7 @@
 import re
 
 from smp_speechbrain.experiments.plots import plot_confusion
-from smp_speechbrain.experiments.report import render_report
+from smp_speechbrain.report.page import render_report
 
 NAME = "<script>王</script>"
 

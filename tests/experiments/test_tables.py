@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from smp_speechbrain.experiments.tables import csv_text, format_results, record_table
+from smp_speechbrain.report.tables import csv_text, format_results, record_table
 
 
 def row(**changes):
@@ -55,5 +55,5 @@ def test_csv_defuses_formulas_and_keeps_numbers(tmp_path):
 
 
 def test_tables_do_not_import_matplotlib():
-    code = "import sys, smp_speechbrain.experiments.tables; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, smp_speechbrain.report.tables; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 import soundfile
@@ -35,6 +37,62 @@ def test_deltas_and_context_are_speechbrains():
     ours = SMPFeatures(deltas=True, context=True)
     ours.atoms.forward = lambda spectra: spectra
     assert_close(ours(WAVS), Fbank(deltas=True, context=True)(WAVS), rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_mfcc": 20},
+        {"n_mfcc": 23, "deltas": False},
+        {"n_mfcc": 13, "n_mels": 40, "context": False, "sample_rate": 8000, "n_fft": 256},
+        {"n_mfcc": 1, "left_frames": 0, "right_frames": 2, "hop_length": 20, "requires_grad": True},
+    ],
+)
+@pytest.mark.parametrize("wavs", [WAVS, randn(2, 4000, 2)], ids=["mono", "stereo"])
+def test_the_arguments_of_mfcc_give_its_shape(settings, wavs):
+    assert SMPFeatures(**settings)(wavs).shape == MFCC(**settings)(wavs).shape
+
+
+@pytest.mark.parametrize("original", [Fbank, MFCC])
+def test_every_argument_is_accepted_and_has_speechbrains_default(original):
+    defaults = {name: p.default for name, p in inspect.signature(original).parameters.items()}
+    implicit = SMPFeatures(n_mfcc=defaults.get("n_mfcc"))(WAVS)
+    assert torch.equal(SMPFeatures(**defaults)(WAVS), implicit)
+    assert implicit.shape == original()(WAVS).shape
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"filter_shape": "gaussian"}, "filter_shape must be 'triangular'"),
+        ({"param_change_factor": 0.5}, "param_change_factor must be 1.0"),
+        ({"param_rand_factor": 0.1}, "param_rand_factor must be 0.0"),
+        ({"n_mfcc": 13, "n_atoms": 12}, "Remove one"),
+        ({"n_mfcc": 24}, "too many for 23 bands"),
+        ({"n_mfcc": 0}, "n_mfcc must be"),
+    ],
+)
+def test_settings_that_cannot_be_honoured_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        SMPFeatures(**settings)
+
+
+def test_the_bank_for_mfcc_is_about_as_uncorrelated_as_cepstra(speech):
+    def mean_correlation(features):
+        correlations = features(speech).flatten(0, 1).T.corrcoef()
+        return (correlations - torch.eye(13)).abs().mean()
+
+    settings = {"n_mfcc": 13, "deltas": False, "context": False}
+    limit = 1.3 * mean_correlation(MFCC(**settings))
+    assert mean_correlation(SMPFeatures(**settings)) < limit
+    assert mean_correlation(SMPFeatures(n_mels=23, n_atoms=13)) > limit
+
+
+def test_atoms_fitted_in_place_of_mfcc_load_under_their_analysis_settings(speech):
+    source = SMPFeatures(n_mfcc=13).fit(speech)
+    loaded = SMPFeatures(deltas=True, context=True, **source.analysis_settings())
+    loaded.load_state_dict(source.state_dict())
+    assert torch.equal(loaded(WAVS), source(WAVS))
 
 
 @pytest.mark.parametrize("settings", [{}, EVERYTHING])

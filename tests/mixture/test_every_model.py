@@ -16,6 +16,8 @@ DATA, HELD_OUT = sequences(), sequences(1)
 every_model = pytest.mark.parametrize("name", MODELS)
 SPEAKERS = ("ubm", "linear", "malcom_speakers", "variation", "drift")
 TRANSFORMS = ("atoms", "ripples", "voice")
+# These take back a bad step, so their history cannot fall. See tests/malcom/test_training.py.
+BACKTRACKING = ("malcom", "malcomx", "words")
 SUPERVISED = [name for name, build in MODELS.items() if build().supervised]
 
 
@@ -33,7 +35,9 @@ def only(kept, batch=DATA):
     return replace(batch, weights=kept[batch.sequence].float())
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", *TRANSFORMS, *SPEAKERS)])
+@pytest.mark.parametrize(
+    "name", [n for n in MODELS if n not in ("paper", *TRANSFORMS, *SPEAKERS, *BACKTRACKING)]
+)
 def test_the_objective_does_not_fall(name):
     history = fitted(name, DATA, 8).history
     assert history.diff().min() > -1e-5 and history[-1] > history[0]

@@ -2,5 +2,6 @@
 # Hillenbrand vowels. See README.md, or --help.
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname -- "$0")/path.sh" || exit
+. "$SMP_ROOT/recipes/utils/options.sh"
+read_options vowels hillenbrand "$@"
 . "$SMP_ROOT/recipes/utils/stages.sh"
-run_recipe vowels hillenbrand "$@"

@@ -1,9 +1,1 @@
-"""Train and test one system: python train.py hparams/smp.yaml --data_folder D"""
-
-import sys
-
-from smp_speechbrain.cli import main
-
-if __name__ == "__main__":
-    defaults = ["--output_folder", "exp/train"]
-    sys.exit(main(["vowels", *defaults, "--systems", *sys.argv[1:]]))
+../../tasks/vowels.py

@@ -1,4 +1,4 @@
-"""A corpus's audio and features, extracted once and shared out among the processes."""
+"""Clips' audio and features, extracted once and shared out among the processes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +14,12 @@ from smp_speechbrain.brains.distributed import Share, from_first, gather_in_orde
 from smp_speechbrain.dataio import saved
 from smp_speechbrain.dataio.audio import read_clip, read_recording
 from smp_speechbrain.dataio.cache import Dataset, digest, fingerprint, read_shard, shard_ranges
-from smp_speechbrain.dataio.clips import Clip, Corpus, Split
+from smp_speechbrain.dataio.clips import Clip, Corpus
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.progress import progress
-from smp_speechbrain.inference import storage
+from smp_speechbrain.inference.description import fingerprint as module_fingerprint
 from smp_speechbrain.lobes.frames import Excerpt, FrontEnd
 from smp_speechbrain.mixture.batch import Batch
 
@@ -43,15 +43,31 @@ class UnreadableClips(InputError):
         super().__init__(Findings("The corpus", {"audio": self.problems}).summary())
 
 
-class Extractor:
-    """Reads a corpus's clips, and keeps their features in `shard_folder`."""
+class FeatureStore:
+    """Reads clips, and keeps their features in `folder` under names that follow their content."""
 
-    def __init__(self, shard_folder: Path, corpus: Corpus, device: str, quiet: bool) -> None:
-        self.shard_folder, self.corpus = shard_folder, corpus
-        self.device, self.quiet = device, quiet
+    def __init__(self, folder: Path, device: str = "cpu", quiet: bool = True) -> None:
+        self.folder, self.device, self.quiet = folder, device, quiet
+        self.seconds: dict[str, float] = {}
+        self.noises: dict[Any, np.ndarray] = {}
         self._fingerprints: dict[str, Any] = {}
         self._audio: dict[tuple[str, int | None, int], np.ndarray] = {}
         self._audio_bytes = 0
+        self._pool: dict[Clip, int] = {}
+        self._pooled_features: dict[str, Dataset] = {}
+
+    def add(self, corpus: Corpus) -> None:
+        """Take the durations of a corpus's recordings, which its check has read."""
+        self.seconds |= corpus.seconds
+
+    def pool(self, clips: Sequence[Clip]) -> None:
+        """Extract these clips' features together, so that all the folds share one copy."""
+        self._pool = {clip: place for place, clip in enumerate(in_recording_order(clips))}
+        self._pooled_features = {}
+
+    def duration(self, clip: Clip) -> float:
+        """A clip's length in seconds."""
+        return (clip.end or self.seconds[clip.source]) - clip.start
 
     def identity(self, clips: Sequence[Clip]) -> list[Any]:
         """Values that change when these clips' audio does."""
@@ -70,10 +86,12 @@ class Extractor:
                 self._audio_bytes += samples.nbytes
         return samples
 
-    def training_speech(self, split: Split, sample_rate: int) -> Iterator[np.ndarray]:
+    def training_speech(
+        self, train: Sequence[Clip], held_out: Sequence[Clip], sample_rate: int
+    ) -> Iterator[np.ndarray]:
         """The training recordings; of one that also holds test clips, only the training clips."""
-        shared = {clip.source for clip in split.test + split.valid}
-        for clip in {c.id if c.source in shared else c.recording: c for c in split.train}.values():
+        shared = {clip.source for clip in held_out}
+        for clip in {c.id if c.source in shared else c.recording: c for c in train}.values():
             try:
                 samples = self.recording(clip, sample_rate)
             except InputError:
@@ -92,8 +110,17 @@ class Extractor:
         def extract(part: Sequence[Clip]) -> Batch:
             return front_end(self.excerpts(front_end, part, changes))
 
-        key = storage.describe(front_end), [change.key for change in changes]
-        return self.cached(clips, key, extract, front_end.in_context)
+        key = digest(module_fingerprint(front_end), [change.key for change in changes])
+        pool_places = [self._pool.get(clip, -1) for clip in clips] if self._pool else [-1]
+        if -1 in pool_places:
+            return self.cached(clips, key, extract, front_end.in_context)
+        if key not in self._pooled_features:
+            self._pooled_features[key] = self.cached(
+                [*self._pool], key, extract, front_end.in_context
+            )
+        places = torch.full((len(self._pool),), -1)
+        places[pool_places] = torch.arange(len(clips))
+        return self._pooled_features[key].subset(places)
 
     def check_audio(self, front_end: FrontEnd, *sides: Sequence[Clip]) -> None:
         """Extract each side's features before training, so that one error lists all bad audio."""
@@ -145,13 +172,13 @@ class Extractor:
         """`extract(some clips)` for all the clips, from disk where an earlier run left it."""
         if in_context:  # a recording counts once, so that its tokens share a shard
             again = [False] + [a.recording == b.recording for a, b in pairwise(clips)]
-            whole = (self.corpus.seconds[clip.source] for clip in clips)
+            whole = (self.seconds[clip.source] for clip in clips)
             seconds = [0 if same else length for same, length in zip(again, whole, strict=True)]
         else:
-            seconds = [self.corpus.duration(clip) for clip in clips]
+            seconds = [self.duration(clip) for clip in clips]
         spans = list(shard_ranges(seconds, CONTEXT_SHARD_SECONDS if in_context else SHARD_SECONDS))
         parts = [clips[span.start : span.stop] for span in spans]
-        paths = [self.shard_folder / f"{digest(key, self.identity(part))}.pt" for part in parts]
+        paths = [self.folder / f"{digest(key, self.identity(part))}.pt" for part in parts]
         missing = from_first(lambda: [i for i, path in enumerate(paths) if not path.exists()])
         complaints: list[list[str]] = []
         for i in progress(list(Share(missing)), "features", self.quiet or not missing, leave=False):
@@ -167,3 +194,8 @@ class Extractor:
         ]
         indices = [torch.arange(span.start, span.stop) for span in spans]
         return Dataset(digest([path.stem for path in paths]), readers, indices)
+
+
+def in_recording_order(clips: Iterable[Clip]) -> list[Clip]:
+    """Sorted so that the tokens of a recording adjoin, and it is read once."""
+    return sorted(clips, key=lambda clip: (clip.source, clip.channel or 0, clip.start, clip.id))

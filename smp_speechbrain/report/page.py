@@ -9,8 +9,8 @@ from jinja2 import Environment
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from smp_speechbrain.experiments.plots import STYLE
-from smp_speechbrain.experiments.tables import comparison_table, legend, record_table, result_tables
+from smp_speechbrain.report.style import STYLE
+from smp_speechbrain.report.tables import comparison_table, legend, record_table, result_tables
 
 SVG_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",

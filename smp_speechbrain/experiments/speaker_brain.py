@@ -1,0 +1,272 @@
+"""The Brain of a speaker system: background model, calibration, enrolment and test."""
+
+import math
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import speechbrain as sb
+import torch
+from torch import Tensor
+
+from smp_speechbrain.brains.distributed import Share, gather_in_order, rank_and_size
+from smp_speechbrain.brains.loading import Converted
+from smp_speechbrain.dataio import noise
+from smp_speechbrain.dataio.cache import Dataset
+from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.names import speaker_name
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.experiments import held_out, speaker_scores
+from smp_speechbrain.experiments.features import Degradation
+from smp_speechbrain.experiments.maps import add_map
+from smp_speechbrain.experiments.task_brain import TaskBrain
+from smp_speechbrain.inference.system import frame_counts
+from smp_speechbrain.inference.thresholds import familiarity_weight
+from smp_speechbrain.lobes.adapters import as_classifier
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.speaker.backend import Gallery, as_back_end
+
+SPEAKERS_AT_ONCE = 256  # whose statistics are held in memory
+MAX_TRIALS = 5_000_000  # beyond it, each clip meets an even sample of the other speakers
+COSTLY_IMPOSTORS = 10  # for each clip, where each trial has to be scored by itself
+
+
+class SpeakerBrain(TaskBrain):
+    """`fit` is `fit_background`, then `enrol`. `evaluate` identifies and verifies.
+
+    Beyond `TaskBrain`'s, its optional hparams are `augment`, `universal_hours` and `impostors`, as
+    in hparams/speakers/experiment.yaml.
+
+    >>> from speechbrain.lobes.features import Fbank
+    >>> from smp_speechbrain import GaussianClassifier
+    >>> from smp_speechbrain.corpora import speaker_corpus
+    >>> [split] = speaker_corpus(getfixture("synthetic_corpus")).splits
+    >>> modules = {"front_end": Fbank(), "model": GaussianClassifier(covariance="full")}
+    >>> brain = SpeakerBrain(modules, hparams={"save_folder": getfixture("tmp_path")})
+    >>> brain.fit(1, split.train)
+    >>> brain.evaluate(split.test) > 0.9  # the accuracy
+    True
+    """
+
+    task = "speakers"
+    label_key = "spk_id"
+
+    def as_model(self, module: Any) -> Any:
+        return as_back_end(as_classifier(module, self.epochs, self.option("seed", 0)))
+
+    def train_system(self) -> None:
+        self.fit_background()
+        self.enrol(self.train_clips)
+
+    def fit_background(self) -> None:
+        """Train the transform and the back end on `train_clips`, and calibrate. Nobody is enrolled.
+
+        Without `valid_clips`, some speech is held out of all training here, to calibrate on. With
+        a `background_system` in the hparams, that is taken as it is.
+        """
+        if (given := self.option("background_system", None)) is not None:
+            self.use(deepcopy(given))
+        else:
+            self._train_and_calibrate(self.train_clips)
+        self.system.labels, self.system.edited = [], False
+        self.system.gallery = Gallery().to(self.device)
+
+    def enrol(self, data: Any) -> None:
+        """Make the speakers of a dataset the enrolled ones. The background stays as it is."""
+        clips = self.clips(data)
+        self.system.labels = speakers_of(clips)
+        features = self.transformed(self._augmented(clips))
+        self.system.gallery = self.gallery_of(features, self.classes_of(clips))
+
+    def test(self, condition: str = "clean", *degradations: Degradation) -> None:
+        """Identify each of `test_clips`, and verify it against its speaker and impostors."""
+        clips, system = self.test_clips, self.system
+        if not clips:  # a variant that chooses trained speakers, where all those tested are new
+            return
+        n_speakers, classes = len(system.labels), self.classes_of(clips)
+        data = self.extracted(clips, *degradations).labelled(
+            classes.where(classes >= 0, n_speakers)
+        )
+        data, n_impostors = self.transformed(data), self.n_impostors(len(clips))
+
+        def score(batch: Batch) -> dict[str, Tensor]:
+            scores, frames = system.identification_scores(batch), frame_counts(batch)
+            posteriors = system.calibration.log_posteriors(scores * frames[:, None], frames).exp()
+            posterior, best = posteriors.max(1)
+            return {
+                "best": best,
+                "score": scores.amax(1),
+                "posterior": posterior,
+                "known": system.is_known(scores.amax(1)),
+                "trials": self._trials(batch, n_impostors, scores),
+                "wrong": best != batch.classes,
+            }
+
+        values, seconds = self.score(score, data)
+        times = {"train_seconds": self.seconds, "score_seconds": seconds}
+        tested = speaker_scores.Tested(clips, classes.numpy(), system.labels, values)
+        speaker_scores.add_rows(self.results, condition, tested, times)
+        if condition == "clean":
+            self.results.files[f"scores/{self.name}.csv"] = speaker_scores.csv(tested)
+            self._describe(data, tested)
+
+    def classes_of(self, clips: Sequence[Clip]) -> Tensor:
+        """Each clip's row in the gallery, or −1 for an out-of-set speaker."""
+        place = {label: i for i, label in enumerate(self.system.labels)}
+        return torch.tensor([place.get(clip.label, -1) for clip in clips])
+
+    def gallery_of(self, data: Dataset, classes: Tensor) -> Gallery:
+        """The speakers that the clips' `classes` give, from the data as the model sees it."""
+        back_end, n_speakers = self.system.model, int(classes.max()) + 1
+        for stage in back_end.enrolment_stages():
+            self.train_part(stage, data.labelled(classes))
+        start, size = time.perf_counter(), n_speakers
+        if back_end.can_enrol:
+            size = min(SPEAKERS_AT_ONCE, math.ceil(n_speakers / rank_and_size()[1]))
+        blocks = []
+        for first in Share(range(0, n_speakers, size)):
+            inside = (classes >= first) & (classes < first + size)
+            batches = data.labelled((classes - first).where(inside, -1))
+            with torch.no_grad():
+                block = back_end.enrol(
+                    Converted(batches, partial(self.features, stage=sb.Stage.TRAIN))
+                )
+            blocks.append(block.cpu())
+        self.seconds += time.perf_counter() - start
+        return Gallery.cat(gather_in_order(blocks)).to(self.device)
+
+    def n_impostors(self, n_clips: int) -> int:
+        """How many other speakers each of so many clips is tried against."""
+        affordable = (
+            MAX_TRIALS // n_clips if self.system.model.identifies_by_pairs else COSTLY_IMPOSTORS
+        )
+        return min(len(self.system.labels) - 1, self.option("impostors", 0) or max(1, affordable))
+
+    def _train_and_calibrate(self, clips: Sequence[Clip]) -> None:
+        system = self.system
+        system.labels = speakers_of(clips)
+        if len(system.labels) < 2:
+            raise InputError("Training needs at least two speakers, or a --background model.")
+        classes = self.classes_of(clips)
+        valid = [clip for clip in self.valid_clips if clip.label in set(system.labels)]
+        held_from = torch.ones(len(clips)) if valid else held_out.starts(clips)
+        seen = held_out.portion(self._augmented(clips).labelled(classes), held_from, held=False)
+        step = self._sampling_step(clips, seen)
+        self.train_transform(seen.every(step))
+        seen = self.transformed(seen)
+        sample = seen.every(step)
+        for stage in system.model.training_stages():
+            self.train_part(stage, _with_classes(sample, classes, stage.max_classes))
+        system.gallery = self.gallery_of(seen, classes)
+        if valid:
+            held = self.extracted(valid).labelled(held_out.thinned(self.classes_of(valid)))
+        else:
+            held = self.extracted(clips).labelled(
+                held_out.thinned(classes.where(held_from < 1, -1))
+            )
+            held = held_out.portion(held, held_from, held=True)
+        held = held_out.with_pieces(self.transformed(held), system.front_end.frame_seconds)
+        self._calibrate(held)
+        if system.model.can_enrol:
+            self._calibrate_pairs(held, seen, classes.where(held_from > 0, -1))
+
+    def _augmented(self, clips: Sequence[Clip]) -> Dataset:
+        """The clips' features and, with `augment`, those of a copy in another channel and noise."""
+        clean, seed = self.extracted(clips), self.option("seed", 0)
+        if not self.option("augment", True) or not self.system.front_end.sample_rate:
+            return clean
+
+        def degrade(samples: np.ndarray, rate: int, name: str) -> np.ndarray:
+            return noise.other_room(samples, rate, noise.generator_for(name, seed))
+
+        return clean + self.extracted(clips, Degradation(("other_room", seed), degrade))
+
+    def _sampling_step(self, clips: Sequence[Clip], data: Dataset) -> int:
+        """How far apart the batches lie that train the transform and the back end."""
+        hours = sum(self.store.duration(clips[i]) for i in data.order) / 3600
+        limit = self.option("universal_hours", 3.0)
+        return max(1, math.ceil(hours / limit)) if limit else 1
+
+    def _calibrate(self, held: Dataset) -> None:
+        """Fit the posteriors and two of the thresholds on held-out speech."""
+        system, n_impostors = self.system, self.n_impostors(len(held.order))
+        weight = familiarity_weight(len(system.labels))
+        if weight and system.model.background_fit(held[0]) is not None:
+            fits = self.collect(lambda batch: {"fit": system.model.background_fit(batch)}, held)
+            system.thresholds.typical.fill_(float(fits.values["fit"].median()))
+            system.thresholds.familiarity.fill_(weight)
+
+        def score(batch: Batch) -> dict[str, Tensor]:
+            scores = system.identification_scores(batch)
+            trials = self._trials(batch, n_impostors, scores)
+            return {
+                "scores": scores,
+                "frames": frame_counts(batch),
+                "labels": batch.classes,
+                "trials": trials,
+            }
+
+        values = {k: v.to(self.device) for k, v in self.collect(score, held).values.items()}
+        scores, frames, labels = values["scores"], values["frames"], values["labels"]
+        system.calibration.fit(scores * frames[:, None], frames, labels)
+        system.thresholds.fit_identify(scores, labels)
+        system.thresholds.fit_verify(values["trials"])
+
+    def _calibrate_pairs(self, held: Dataset, seen: Dataset, classes: Tensor) -> None:
+        """Fit the threshold for two recordings, with speakers who are enrolled from one each."""
+        speakers, places = np.unique(classes.numpy(), return_index=True)
+        firsts = torch.from_numpy(places[speakers >= 0])
+        single = torch.full_like(classes, -1).index_copy(0, firsts, classes[firsts])
+        gallery, n_impostors = self.gallery_of(seen, single), self.n_impostors(len(held.order))
+
+        def score(batch: Batch) -> dict[str, Tensor]:
+            candidates = speaker_scores.candidates(batch, len(gallery), n_impostors)
+            return {"trials": self.system.model.score_pairs(batch, gallery, candidates)}
+
+        self.system.thresholds.fit_pair(self.collect(score, held).values["trials"])
+
+    def _trials(self, batch: Batch, n_impostors: int, identification_scores: Tensor) -> Tensor:
+        """Scores [B, 1 + impostors] of each clip's own speaker and of others, as `verify` gives."""
+        candidates = speaker_scores.candidates(batch, len(self.system.labels), n_impostors)
+        if self.system.model.identifies_by_pairs:
+            return identification_scores.gather(1, candidates).float()
+        return self.system.trial_scores(batch, candidates).float()
+
+    def _describe(self, data: Dataset, tested: speaker_scores.Tested) -> None:
+        """Add the back end's training curve and map, and how its other ways to score agree."""
+        back_end, gallery = self.system.model, self.system.gallery
+
+        def choices(batch: Batch) -> dict[str, Tensor]:
+            others = back_end.alternative_scores(batch, gallery)
+            return {metric: scores.argmax(1) for metric, scores in others.items()}
+
+        values, seconds = self.collect(choices, data)
+        for metric, best in values.items() if tested.enrolled else ():
+            agree = (best == tested.values["best"]).numpy()[tested.classes >= 0]
+            times = {"train_seconds": self.seconds, "score_seconds": seconds}
+            self.results.add_rate("clean", metric, agree, tested.enrolled, **times)
+        for stage in (*back_end.training_stages(), *back_end.enrolment_stages()):
+            if stage.max_classes is None:
+                self.results.add_curve(stage.model)
+                add_map(self.results, self.name, stage.model, data[0])
+
+
+def speakers_of(clips: Sequence[Clip]) -> list[str]:
+    """The sorted names of the clips' speakers, all of whom must be known."""
+    if nameless := [clip.id for clip in clips if not clip.label]:
+        raise InputError(f"{nameless[0]}: has no speaker. Give utt2spk, or spk_id in a manifest.")
+    return sorted(map(speaker_name, {clip.label for clip in clips}))
+
+
+def _with_classes(data: Dataset, classes: Tensor, most: int | None) -> Dataset:
+    """The data of at most so many of its speakers, evenly spread, numbered from 0."""
+    present = classes[data.order].unique()
+    present = present[:: math.ceil(len(present) / (most or len(present)))]
+    if len(present) == int(classes.max()) + 1:
+        return data
+    places = torch.full((int(classes.max()) + 1,), -1)
+    places[present] = torch.arange(len(present))
+    return data.labelled(places[classes])

@@ -1,0 +1,56 @@
+"""A system that finds edits and other temporal anomalies in a recording."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference.system import System
+from smp_speechbrain.lobes.frames import FrontEnd
+from smp_speechbrain.mixture.batch import Batch
+
+SPAN_GAP_SECONDS = 0.1  # suspect frames closer than this form one span
+
+
+class Inspection(NamedTuple):
+    """A recording's anomaly `score`, its `frame_scores`, and the suspect `spans` in seconds."""
+
+    score: float
+    frame_scores: Tensor
+    spans: list[tuple[float, float]]
+
+
+class AnomalySystem(System):
+    """`model` scores each frame. Those above `threshold` are suspect."""
+
+    threshold: Tensor
+
+    def __init__(
+        self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None
+    ) -> None:
+        super().__init__(task, front_end, transform, model)
+        if not hasattr(model, "frame_scores") or not hasattr(model, "recording_scores"):
+            raise InputError(
+                f"{type(model).__name__} needs frame_scores and recording_scores to find "
+                "anomalies. FrameDistance shows how."
+            )
+        self.register_buffer("threshold", torch.tensor(0.0))
+
+    @torch.no_grad()
+    def inspect(self, batch: Batch) -> list[Inspection]:
+        """Where each sequence is out of order."""
+        frame_scores = self.model.frame_scores(batch)
+        scores = self.model.recording_scores(batch, frame_scores).tolist()
+        by_sequence = frame_scores.cpu().split(batch.n_frames.tolist())
+        return [
+            Inspection(score, own, self._spans(own))
+            for score, own in zip(scores, by_sequence, strict=True)
+        ]
+
+    def _spans(self, frame_scores: Tensor) -> list[tuple[float, float]]:
+        step = self.front_end.frame_seconds
+        times = (frame_scores > float(self.threshold)).nonzero()[:, 0].double() * step
+        runs = times.tensor_split((times.diff() > SPAN_GAP_SECONDS).nonzero()[:, 0] + 1)
+        edges = [(float(run[0]) - step / 2, float(run[-1]) + step / 2) for run in runs if len(run)]
+        return [(round(max(start, 0.0), 3), round(end, 3)) for start, end in edges]

@@ -1,0 +1,114 @@
+"""Systems that name a class: a vowel, a word or, in a subclass, a speaker."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from smp_speechbrain.dataio.names import UNKNOWN
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference.calibration import Calibration
+from smp_speechbrain.inference.system import System, frame_counts
+from smp_speechbrain.lobes.frames import FrontEnd
+from smp_speechbrain.mixture.batch import Batch
+
+WARP_ODDS = 0.5  # of each of a token's other warps, against the one that its pitch suggests
+
+
+class Decision(NamedTuple):
+    """The `label`, which is "unknown" unless the `best` class is `known` well enough.
+
+    `score` is the best class's log-likelihood (for speakers, its ratio) per frame, and `posterior`
+    its calibrated probability among the classes.
+    """
+
+    label: str
+    score: float
+    posterior: float
+    best: str
+    known: bool
+
+
+class Classifying(System):
+    """A system whose subclass gives `class_scores`, from which this makes decisions."""
+
+    def __init__(
+        self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None
+    ) -> None:
+        super().__init__(task, front_end, transform, model)
+        self.calibration = Calibration()
+
+    def class_scores(self, batch: Batch) -> Tensor:
+        """Log scores [B, classes], summed over the frames."""
+        raise NotImplementedError
+
+    def is_known(self, best_scores: Tensor) -> Tensor:
+        """Whether the best scores a frame [B] are good enough to name their class."""
+        return torch.ones_like(best_scores, dtype=torch.bool)
+
+    def log_posteriors(self, batch: Batch) -> Tensor:
+        """Calibrated log posteriors [B, classes]: Eq. 12 of the MALCOM X paper."""
+        return self.calibration.log_posteriors(self.class_scores(batch), frame_counts(batch))
+
+    def identify(self, batch: Batch) -> list[Decision]:
+        """Each sequence's class."""
+        scores, frames = self.class_scores(batch), frame_counts(batch)
+        posteriors, indices = self.calibration.log_posteriors(scores, frames).exp().max(1)
+        best_scores = scores.amax(1) / frames
+        columns = (indices, best_scores, posteriors, self.is_known(best_scores))
+        decisions = []
+        for index, score, posterior, known in zip(*(c.tolist() for c in columns), strict=True):
+            best = self.labels[index]
+            decisions.append(Decision(best if known else UNKNOWN, score, posterior, best, known))
+        return decisions
+
+    def compare(self, first: Batch, second: Batch) -> tuple[Tensor, Tensor]:
+        """The probability [B] that each pair of sequences has one class, and whether it has."""
+        require_pairs(first, second)
+        same = (self.log_posteriors(first) + self.log_posteriors(second)).exp().sum(1)
+        return same, same > 0.5
+
+
+class ClassifierSystem(Classifying):
+    """Vowels or words: the model's log-likelihoods, plus the classes' `log_priors`.
+
+    Where the front end gives a token at several frequency warps, their likelihoods are averaged.
+    """
+
+    log_priors: Tensor
+
+    def __init__(
+        self, task: str, front_end: FrontEnd, transform: Any = None, model: Any = None
+    ) -> None:
+        super().__init__(task, front_end, transform, model)
+        if not hasattr(model, "class_scores"):
+            raise InputError(f"{type(model).__name__} is no classifier, as it lacks class_scores.")
+        self.declare("log_priors")
+
+    def transformed(self, batch: Batch) -> Batch:
+        result = super().transformed(batch)
+        if self.transform is None or "warps" not in batch.extras:
+            return result
+        warps = [self.transform.transform(other).frames for other in _other_warps(batch)]
+        return replace(result, extras={**result.extras, "warps": torch.stack(warps, 1)})
+
+    @torch.no_grad()
+    def class_scores(self, batch: Batch) -> Tensor:
+        scores = self.model.class_scores(batch)
+        if others := _other_warps(batch):
+            warped = [self.model.class_scores(other) + math.log(WARP_ODDS) for other in others]
+            scores = torch.stack([scores, *warped]).logsumexp(0)
+            scores = scores - math.log1p(len(warped) * WARP_ODDS)
+        return scores + self.log_priors
+
+
+def require_pairs(first: Batch, second: Batch) -> None:
+    if len(first) != len(second):
+        raise InputError(f"Pairs need as many on each side, not {len(first)} and {len(second)}.")
+
+
+def _other_warps(batch: Batch) -> list[Batch]:
+    warps = batch.extras["warps"].unbind(1) if "warps" in batch.extras else ()
+    return [replace(batch.without("warps"), frames=frames) for frames in warps]

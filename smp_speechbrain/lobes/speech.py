@@ -1,0 +1,54 @@
+"""Which frames of a recording hold speech, and how loud it is, judged by their energy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+ENERGY_MS = 20
+PEAK_QUANTILE = 0.98  # so that a click does not set the level
+AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak
+LEVEL_RANGE_DB = 25.0
+
+
+class Speech(NamedTuple):
+    """The `gain` that brings the speech to unit power, and whether each frame `is_speech`."""
+
+    gain: float
+    is_speech: np.ndarray
+
+
+def find_speech(energies: np.ndarray, range_db: float | None) -> Speech:
+    """Frames within `range_db` of the peak are speech. None stands for the usual range.
+
+    >>> find_speech(np.array([1e-4, 4.0, 4.0]), 25)
+    Speech(gain=0.5, is_speech=array([False,  True,  True]))
+    """
+    audible = energies[energies >= AUDIBLE * energies.max()]
+    rank = int(PEAK_QUANTILE * (len(audible) - 1))
+    peak = np.partition(audible, rank)[rank]
+    level = np.exp(np.log(energies[energies >= peak * 10 ** (-LEVEL_RANGE_DB / 10)]).mean())
+    range_db = LEVEL_RANGE_DB if range_db is None else range_db
+    return Speech(float(level**-0.5), energies >= peak * 10 ** (-range_db / 10))
+
+
+def frame_energies(
+    samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int
+) -> np.ndarray:
+    """The variance of the samples around each frame's centre. It is never zero."""
+    size = rate * ENERGY_MS // 1000
+    stretch = cut(samples, first - size // 2, (n_frames - 1) * hop + size)
+    frames = np.lib.stride_tricks.as_strided(
+        stretch, (n_frames, size), (hop * stretch.strides[0], stretch.strides[0])
+    )
+    power = np.einsum("ij,ij->i", frames, frames, dtype=np.float32).astype(float) / size
+    return np.maximum(power - (np.einsum("ij->i", frames).astype(float) / size) ** 2, 1e-30)
+
+
+def cut(samples: np.ndarray, first: int, size: int) -> np.ndarray:
+    """`size` samples from `first` on, with zeros beyond the recording."""
+    if first >= 0 and first + size <= len(samples):
+        return samples[first : first + size]
+    out = np.zeros(size, samples.dtype)
+    inside = samples[max(first, 0) : max(first + size, 0)]
+    out[max(-first, 0) :][: len(inside)] = inside
+    return out

@@ -1,0 +1,1 @@
+"""Results as tables of text and as an HTML page."""
