@@ -93,7 +93,7 @@ class CommandLine:
         report = (out / "report.html").read_text("utf-8")
         for system in {row["system"] for row in rows}:
             assert html.escape(system) in report
-            self("list", out / "models" / system)
+            self("list", out / "models" / system, "--allow_code")
         return Rows(rows)
 
 

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,15 @@ def test_imports_point_up_the_layout():
                         assert level[rest[0]] <= own, (path, rest)
 
 
+def test_only_the_speaker_package_knows_the_kinds_of_speaker_model():
+    root = Path(smp_speechbrain.__file__).parent
+    for path in root.rglob("*.py"):
+        if path.relative_to(root).parts[0] not in ("speaker", "__init__.py"):
+            text = path.read_text("utf-8")
+            assert set(re.findall(r"smp_speechbrain\.speaker\.(\w+)", text)) <= {"backend"}, path
+            assert not re.search(r"isinstance\(.*(BackEnd|Speakers|SpeakerModels)", text), path
+
+
 @pytest.mark.parametrize("name", sorted({*smp_speechbrain.__all__} - NEVER_CALLED))
 def test_every_public_class_has_an_example(name):
     assert ">>>" in getattr(smp_speechbrain, name).__doc__
@@ -88,11 +98,22 @@ def test_mistaken_options_are_explained(cli, synthetic_corpus, tmp_path, words, 
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
-        ("smp", "a: 1", "Two of --systems are called smp"),
+        ("smp", "include: [vowels/lda]", "Two of --systems are called smp"),
         ("mine", "", "has no keys"),
         ("mine", "a: 1\n\tb: 2", "cannot be read at line 2"),
         ("mine", "a: 1", "needs a front_end and a model"),
-        ("mine", "model: !new:smp_speechbrain.Absent", "Absent"),
+        ("mine", "include: [vowels/lda]\nmodel: !new:smp_speechbrain.Absent", "Absent"),
+        ("mine", "include: [vowels/lda]\nshrinkge: 3", "nothing reads the key shrinkge"),
+        ("mine", "include: [vowels/lda]\ncheckpointer: 3", "nothing reads the key checkpointer"),
+        ("mine", "include: [vowels/lda]\nsnrs: '10'", "applies to the whole run"),
+        (
+            "mine",
+            "include: [vowels/lda]\nbrain: !name:speechbrain.Brain",
+            "ClassifierBrain subclass",
+        ),
+        ("mine", "include: [vowels/lda]\nmodel: 3", "must be a torch module"),
+        ("mine", "include: [vowels/ldaa]", "ldaa.yaml: no such file"),
+        ("mine", "include: [mine.yaml]", "includes itself"),
     ],
 )
 def test_mistaken_yaml_is_explained(cli, synthetic_corpus, tmp_path, name, text, expected):
@@ -109,7 +130,7 @@ def test_demo_shares_its_options_and_logs_plain_lines(cli, synthetic_corpus, tmp
     options = {"systems": "mfcc_gmm", "snrs": "clean", "unseen_snrs": "", "n_components": 2}
     _, out, err = cli("demo", output_folder=tmp_path, **options)
     for task in ("vowels", "speakers"):
-        assert str(tmp_path / task / "report.html") in out and f"{task} 1/1: mfcc_gmm" in err
+        assert str(tmp_path / task / "report.html") in out and f"{task} score 1/1: mfcc_gmm" in err
     assert "\r" not in err and "\x1b" not in err
 
 

@@ -28,13 +28,12 @@ RECIPES = {
     "speechocean/background": ("kaldi", "mfcc_ubm"),
     "fsdd/words": ("fsdd", "mfcc_gmm"),
 }
-DEFAULTS = ["--allow_pipes", "false", "--overwrite", "false"]
-# Stands in for python3, to record an experiment's arguments instead of running it.
+# Stands in for python3, to record each stage's arguments instead of running it.
 RECORDER = """#!/bin/sh
 case $3 in vowels | speakers | words | anomalies) ;; *) exec "$REAL_PYTHON" "$@" ;; esac
 shift 2
 for last; do :; done
-mkdir -p "$last" && printf '%s\\n' "$@" >"$last/called" && echo "# recorded" >"$last/results.md"
+mkdir -p "$last" && printf '%s\\n' "$@" >>"$last/called"
 """
 
 
@@ -94,30 +93,99 @@ def test_every_recipe_is_tried():
     assert found == {ROOT / "recipes" / name for name in RECIPES}
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_run_sh_and_train_py_run_the_same_experiment(recipe, layouts, run, work, monkeypatch):
-    from smp_speechbrain import cli
+def recorded(work):
+    """The arguments of each stage that a recipe called."""
+    path = work / "exp" / "called"
+    words = path.read_text().splitlines()
+    path.unlink()
+    starts = [i - 1 for i, word in enumerate(words) if word == "--stage"]
+    return [words[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
+
+def run_train_py(script, *arguments, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["train.py", *map(str, arguments)])
+    return runpy.run_path(str(script), run_name="__main__")
+
+
+def values(folder):
+    rows = json.loads((folder / "results.json").read_text())
+    return {(r["system"], r["condition"], r["split"], r["metric"]): r["value"] for r in rows}
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_run_sh_train_py_and_the_command_agree(recipe, layouts, run, work, cli, monkeypatch):
     layout, system = RECIPES[recipe]
     folder = ROOT / "recipes" / recipe
-    options = ["--data_folder", str(layouts / layout), "--output_folder", str(work / "exp")]
-    options += ["--snrs", "clean", "--unseen_snrs", ""] * recipe.endswith("vowels")
+    options = ["--data_folder", str(layouts / layout)]
+    options += ["--snrs", "clean,10", "--unseen_snrs", ""] * recipe.endswith("vowels")
     yaml = str(folder / "hparams" / f"{system}.yaml")
     run(recipe, "--systems", yaml, *options)
-    assert list(work.glob("data/**/train/utt2spk"))
+    calls = recorded(work)
+    task, stages = calls[0][0], [call[2] for call in calls]
+    middle = ["background", "enrol"] if task == "speakers" else ["train"]
+    assert stages == ["features", *middle, "score", "report"]
+    for call in calls:
+        assert call[3:5] == ["--data_folder", str(work / "data")]
+        cli(*call)
+    assert {path.stem for path in (work / "exp/log").iterdir()} == {"prepare", *stages}
 
-    calls, real = [], cli._run_experiment
-    monkeypatch.setattr(cli, "_run_experiment", lambda *call: calls.append(call) or 0)
-    cli.main((work / "exp" / "called").read_text().splitlines())
-    monkeypatch.setattr(sys, "argv", ["train.py", yaml, *options, *DEFAULTS])
-    with pytest.raises(SystemExit):
-        runpy.run_path(str(folder / "train.py"), run_name="__main__")
-    assert calls[0] == calls[1]
-    assert calls[0][1].get("augment") == ("true" if "background" in recipe else None)
-    shutil.rmtree(work / "exp")
-    assert real(*calls[0]) == 0
-    rows = json.loads((work / "exp" / "results.json").read_text())
-    assert {row["system"] for row in rows} == {system}
+    cli(task, "--systems", yaml, *options, output_folder=work / "command")
+    options += ["--output_folder", work / "script"]
+    run_train_py(folder / "train.py", yaml, *options, monkeypatch=monkeypatch)
+    expected = values(work / "command")
+    assert {key[0] for key in expected} == {system}
+    assert values(work / "exp") == pytest.approx(expected, abs=1e-4)
+    assert values(work / "script") == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_units_script_agrees_with_the_command(layouts, cli, tmp_path, monkeypatch):
+    yaml = ROOT / "hparams/units/mfcc_kmeans.yaml"
+    options = ["--data_folder", layouts / "timit", "--n_components", 8, "--vocab_size", 16]
+    cli("units", "--systems", yaml, *options, output_folder=tmp_path / "command")
+    monkeypatch.chdir(tmp_path)
+    run_train_py(ROOT / "recipes/tasks/units.py", yaml, *options, monkeypatch=monkeypatch)
+    assert values(tmp_path / "exp/train") == pytest.approx(values(tmp_path / "command"), abs=1e-3)
+
+
+@pytest.fixture
+def train_speakers(layouts, tmp_path, monkeypatch):
+    """Runs a copy of the speakers' train.py, perhaps with some text replaced."""
+
+    def train(*options, old="", new=""):
+        script, out = tmp_path / "train.py", tmp_path / "out"
+        text = (ROOT / "recipes/tasks/speakers.py").read_text()
+        assert old in text
+        script.write_text(text.replace(old, new) if old else text)
+        options = ("--data_folder", layouts / "timit", "--output_folder", out, *options)
+        yaml = ROOT / "hparams/speakers/mfcc_ubm.yaml"
+        return run_train_py(script, yaml, *options, monkeypatch=monkeypatch)["brain"]
+
+    return train
+
+
+def test_an_edit_to_the_pipeline_or_a_manifest_changes_the_model(train_speakers, tmp_path):
+    def means(brain):
+        return brain.system.model.mixture.means
+
+    plain = train_speakers()
+    call = 'allow_pipes=hparams["allow_pipes"])'
+    cropped = train_speakers(old=call, new=call + "[:16000]")
+    assert not means(cropped).equal(means(plain))
+    assert {cropped.store.duration(clip) for clip in cropped.train_clips} == {1.0}
+    assert means(train_speakers(old='["id", "sig", "spk_id"]', new='["id"]')).equal(means(plain))
+    for manifest in (tmp_path / "out/manifests").glob("t*.json"):
+        manifest.write_text(manifest.read_text().replace('"faaa0"', '"anna"'))
+    assert train_speakers().system.labels == ["anna", *plain.system.labels[1:]]
+
+
+def test_debug_is_quick_and_replaces_no_result(train_speakers, tmp_path):
+    brain = train_speakers(
+        "--debug", "--debug_batches", 1, "--number_of_epochs", 9, "--tolerance", 0
+    )
+    assert len(brain.train_clips) == 4 * 4 and len(brain.system.model.mixture.history) <= 2
+    assert (tmp_path / "out/debug/results.json").exists() and not (tmp_path / "out/models").exists()
+    with pytest.raises(SystemExit, match="Did you mean --relevance"):
+        train_speakers("--relevanse", 3)
 
 
 def test_two_processes_give_the_results_of_one(layouts, run, work):
@@ -133,15 +201,11 @@ def test_two_processes_give_the_results_of_one(layouts, run, work):
     assert two == pytest.approx(one, abs=0.01)
 
 
-def test_results_are_refused_after_the_options_or_data_change(layouts, run, tmp_path):
-    corpus = shutil.copytree(layouts / "kaldi", tmp_path / "corpus")
-    command = ["kaldi/speakers", "--data-folder=corpus", "--stage"]
-    assert "no finished run" in run(*command, "3", status=1)
-    assert run(*command, "2", "--stop-stage", "2") == ""
-    assert run(*command, "3") == "# recorded\n"
-    assert "other options" in run(*command, "3", "--seed", "1", status=1)
-    (corpus / "test" / "text").unlink()
-    assert "has changed" in run(*command, "3", status=1)
+def test_later_stages_need_only_the_data_folder(layouts, run, work):
+    run("kaldi/speakers", "--data-folder", layouts / "kaldi", "--stage", "3", "--stop-stage", "3")
+    run("kaldi/speakers", "--stage", "4", "--stop-stage", "5")
+    assert [call[2] for call in recorded(work)] == ["background", "enrol", "score"]
+    assert not (work / "downloads").exists()
 
 
 def test_data_directories_follow_the_protocol(layouts, run, work):
@@ -151,43 +215,58 @@ def test_data_directories_follow_the_protocol(layouts, run, work):
     assert all("-si" in clip.id for clip in kaldi.read_data_dir(work / "data" / "test"))
 
 
-def trained_on(work):
-    words = (work / "exp" / "called").read_text().splitlines()
-    return Path(words[words.index("--data_folder") + 1])
-
-
-def test_an_edited_data_folder_is_kept_and_used(layouts, run, work, snapshot):
+def test_an_edited_data_folder_is_kept_and_used(layouts, run, work, snapshot, cli):
     data, command = work / "data", ["timit/speakers", "--data-folder", layouts / "timit"]
-    run(*command)
+    run(*command, "--stop-stage", "1")
     for name in ("notes.txt", "train/spk2gender", "train/feats.scp"):
         (data / name).write_text("mine\n")
     added = snapshot(data)
-    run(*command)
-    assert trained_on(work) == layouts / "timit" and snapshot(data) == added
+    run(*command, "--stop-stage", "1")
+    assert snapshot(data) == added
 
-    table = data / "train" / "utt2spk"
-    original = table.read_text()
-    table.write_text(original.replace(" faaa0", " anna"))
+    original = (data / "train/utt2spk").read_text()
+    for table in data.glob("*/utt2spk"):
+        table.write_text(table.read_text().replace(" faaa0", " anna"))
     edited = snapshot(data)
-    for stage in ("1", "2"):
-        run(*command, "--stage", stage)
-        assert trained_on(work) == data and snapshot(data) == edited
     assert "--overwrite" in run(*command, "--protocol", "sincnet", status=1)
-    run("timit/speakers", "--data-folder", data)
-    assert trained_on(work) == data and snapshot(data) == edited
+    for arguments in (
+        command,
+        [*command, "--stage", "2"],
+        ["timit/speakers", "--data-folder", data],
+    ):
+        run(*arguments, "--systems", "mfcc_gmm")
+        calls = recorded(work)
+        assert calls[0][4] == str(data) and snapshot(data) == edited
+    for call in calls:
+        cli(*call)
+    assert "anna" in cli("list", work / "exp/models/mfcc_gmm").out.split()
 
     run(*command, "--overwrite")
-    assert trained_on(work) == layouts / "timit" and table.read_text() == original
-    assert (data / "train/spk2gender").exists()
+    assert (data / "train/utt2spk").read_text() == original and (data / "train/spk2gender").exists()
 
 
-def test_an_edit_to_a_fold_changes_the_results(layouts, run, work):
+def test_a_data_folder_of_0_2_0_that_was_edited_since_its_run_is_kept(layouts, run, work, snapshot):
+    data = shutil.copytree(layouts / "kaldi", work / "data")
+    (work / "exp").mkdir()
+    for path in (data / ".recipe", work / "exp/arguments.txt"):
+        path.touch()
+    table = data / "train/utt2spk"
+    table.write_text(table.read_text().replace(" faaa0", " anna"))
+    os.utime(table, (table.stat().st_mtime + 60,) * 2)
+    edited = snapshot(data)
+    run("kaldi/speakers", "--data-folder", layouts / "timit")
+    assert recorded(work)[0][4] == str(data) and snapshot(data) == edited
+
+
+def test_an_edit_to_a_fold_changes_the_results(layouts, run, work, cli):
     command = ["fsdd/words", "--data-folder", layouts / "fsdd", "--systems", "mfcc_gmm"]
     run(*command, "--stop-stage", "1")
     for table in (work / "data/fold0/test").glob("[!.]*"):
         if table.name != "spk2utt":
             table.write_text("".join(table.read_text().splitlines(keepends=True)[3:]))
-    run(*command, real=True)
+    run(*command)
+    for call in recorded(work):
+        cli(*call)
     assert json.loads((work / "exp/results.json").read_text())[0]["n"] == 32 - 3
 
 
@@ -202,7 +281,7 @@ def test_a_finished_download_is_the_default_corpus(layouts, run, work):
     corpus = shutil.copytree(layouts / "fsdd", work / "downloads" / "fsdd")
     (corpus / ".complete").touch()
     run("fsdd/words")
-    assert str(corpus) in (work / "exp" / "called").read_text().splitlines()
+    assert str(corpus) in (work / "data/fold0/train/wav.scp").read_text()
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,8 @@ def use_model(model: Path, corpus: Path, folder: Path) -> None:
     measure("`identify`, one sentence", "identify", model, files[0])
     measure("`identify`, one hour", "identify", model, folder / "hour.wav")
     system = storage.load_system(model)
-    system.model.keep(torch.arange(ENROLLED) % len(system.labels))  # copies cost as much as people
+    # Copies cost as much to score as people.
+    system.gallery = system.gallery.select(torch.arange(ENROLLED) % len(system.labels))
     system.labels = [f"speaker {i}" for i in range(ENROLLED)]
     storage.save_system(system, folder / "crowd")
     measure(

@@ -19,8 +19,8 @@ from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.corpora.splits import hold_out
 from smp_speechbrain.dataio.audio import read_clip
 from smp_speechbrain.experiments.metrics import mean_estimate
-from smp_speechbrain.report.tables import format_results
 from smp_speechbrain.lobes.speech import LEVEL_RANGE_DB, frame_energies
+from smp_speechbrain.report.tables import format_results
 
 
 class SpeakerBrain(sb.Brain):

@@ -5,8 +5,8 @@ import json
 import sys
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from smp_speechbrain.commands.loading import clip_features, file_features, load, require_task
 from smp_speechbrain.dataio.audio import read_audio
+from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.dataio.outputs import Outputs
@@ -150,16 +151,21 @@ def run_classify(
     outputs = Outputs("classify", overwrite)
     outputs.require_free([csv], unless_starting=TOKEN_CSV_START)
     system = load(model, device, allow_code, "classify vowels", "vowels", "words")
-    findings, done, posteriors = Findings("The list of TextGrids"), [], []
+    findings, posteriors = Findings("The list of TextGrids"), dict[Clip, list[float]]()
     wanted = None if labels == "all" else labels or system.labels
     tokens = collect_tokens(textgrids, wanted, tier, findings, audio_folder)
-    for _, group in groupby(tokens, lambda token: token.recording):
+    by_recording = defaultdict(list)
+    for token in tokens:
+        by_recording[token.recording].append(token)
+    for own in by_recording.values():
         with findings.collect("recordings"):
-            own = list(group)
-            posteriors += system.log_posteriors(clip_features(system, own)).exp().tolist()
-            done += own
+            rows = system.log_posteriors(clip_features(system, own)).exp().tolist()
+            posteriors |= dict(zip(own, rows, strict=True))
+    done = [token for token in tokens if token in posteriors]
     if done:
-        outputs.write_text(csv, token_scores_csv(done, system.labels, posteriors))
+        outputs.write_text(
+            csv, token_scores_csv(done, system.labels, [posteriors[t] for t in done])
+        )
         print(f"{csv}: {len(done):,} tokens")
     findings.raise_problems()
     return 0

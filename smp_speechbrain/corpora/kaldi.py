@@ -1,11 +1,12 @@
 """Kaldi data directories: one alone, or train/ and test/ side by side at any depth."""
 
+import os
 from pathlib import Path
 from typing import Self
 
 from smp_speechbrain.corpora.layout import Survey
 from smp_speechbrain.corpora.listed import ListedCorpus
-from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.clips import Clip, corpus_clips
 from smp_speechbrain.dataio.divisions import find_divisions
 from smp_speechbrain.dataio.kaldi import collect_data_dir, is_data_dir
 from smp_speechbrain.dataio.tree import Tree
@@ -30,7 +31,13 @@ class KaldiDirectories(ListedCorpus):
             return None
         used = {folder for division in divisions for folder in division.values()}
         survey.findings.left_out("other data directories", [str(f) for f in found if f not in used])
-        return cls(survey, divisions, is_single=tree.root in used)
+        layout = cls(survey, divisions, is_single=tree.root in used)
+        listed = corpus_clips(layout.divisions)
+        if len(used) == len(found) and all(clip.kind == "audio" for clip in listed):
+            sources = {os.path.realpath(clip.source) for clip in listed}
+            unlisted = [e.name for e in tree.audio if os.path.realpath(e.path) not in sources]
+            survey.findings.left_out("recordings that no wav.scp lists", unlisted)
+        return layout
 
     def read(self, path: Path) -> list[Clip]:
         survey = self.survey

@@ -14,6 +14,7 @@ from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.errors import InputError
 
 FILE_NAME_PATTERN = "([^/_-]+)[_-][^/]*$"
+FIRST_WORD_PATTERN = r"/[-_ 0-9]*([^-_ 0-9./]+)[^/]*$"
 
 # Words that name an occasion, a place or a group, and so no person.
 _OCCASIONS = frozenset(
@@ -31,6 +32,7 @@ _CONTENTS = frozenset(
 _NUMBERED_PERSON = re.compile(
     r"(id|[fmps]|participant|person|speaker|spk|subj|subject|talker)\W?_?\d+"
 )
+_NUMBERED_OCCASION = re.compile(r"(day|meeting|sess|session|take|visit|week)[\W_]?\d+")
 _DATE = re.compile(r"(19|20)\d\d\W?\d\d\W?\d\d")
 
 
@@ -67,6 +69,7 @@ def check_folders_are_speakers(clips: Sequence[Clip], root: Path, findings: Find
     """
     named = [clip for clip in clips if _may_start_with_a_person(clip)]
     if 2 * len(named) <= len(clips):
+        _require_no_sessions(clips, root, findings)
         return
     folders = {clip.speaker for clip in named}
     prefixes = Counter(name_prefix(clip) for clip in named)
@@ -84,15 +87,36 @@ def check_folders_are_speakers(clips: Sequence[Clip], root: Path, findings: Find
                 f"{listing(sorted(prefixes), 3)} are the speakers, set --speaker_pattern."
             )
             return
-    parts = _path_below(root, named[0]).split("/")
-    depth = [tidy_name(part) for part in parts].index(tidy_name(named[0].speaker))
-    folder_pattern = "^" + "[^/]+/" * depth + "([^/]+)/"
+    folder_pattern = _folder_pattern(named[0], root)
     raise InputError(
         f"{findings.folder}: its folders suggest the speakers {listing(sorted(folders), 4)}, but "
         f"its file names suggest {listing(sorted(prefixes), 4)}. Give --speaker_pattern "
         f"'{folder_pattern}' for the folders, or --speaker_pattern '{FILE_NAME_PATTERN}' for the "
         "file names."
     )
+
+
+def _require_no_sessions(clips: Sequence[Clip], root: Path, findings: Findings) -> None:
+    """Folders that are all sessions or dates are no speakers, whatever the files are called."""
+    folders = sorted({clip.speaker for clip in clips})
+    if folders and all(
+        _NUMBERED_OCCASION.fullmatch(f.casefold()) or _DATE.match(f) for f in folders
+    ):
+        has_subfolders = Path(clips[0].source).parent.name != clips[0].speaker
+        other = _folder_pattern(clips[0], root, below=1) if has_subfolders else FIRST_WORD_PATTERN
+        raise InputError(
+            f"{findings.folder}: its folders {listing(folders, 4)} look like sessions. "
+            f"Give --speaker_pattern '{_folder_pattern(clips[0], root)}' if they are the speakers, "
+            f"or --speaker_pattern '{other}' for the "
+            f"{'folders in them' if has_subfolders else 'first word of the file names'}."
+        )
+
+
+def _folder_pattern(clip: Clip, root: Path, below: int = 0) -> str:
+    """The pattern for the folder that now names a clip's speaker, or for one `below` it."""
+    parts = _path_below(root, clip).split("/")
+    depth = [tidy_name(part) for part in parts].index(tidy_name(clip.speaker))
+    return "^" + "[^/]+/" * (depth + below) + "([^/]+)/"
 
 
 def _may_start_with_a_person(clip: Clip) -> bool:

@@ -18,17 +18,44 @@ FRAMES_A_SECOND = 100
 LEVEL_RANGE_DB = 40.0  # under a channel's loudest frame; anything quieter counts as silence
 CLEAR_LEAD = 0.1  # in correlation, of a talker's own channel over the next
 SAME_SOUND = 0.9  # channels whose levels correlate this well hold the same talkers
+FAR_QUIETER_DB = 10.0  # than the talker's usual vowel, and than another channel
 
 _VOWEL = re.compile(r"[aeiouyæøœɐɑɒɔəɘɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏ@{&]", re.IGNORECASE)
 
 
 def talker_channels(
     recording: Clip, info: AudioInfo, talkers: Sequence[Sequence[Interval]]
-) -> list[int | None]:
-    """The channel of each talker, given their intervals. None means the mix of all channels."""
+) -> list[list[int | None]]:
+    """The channel of each interval of each talker. None means the mix of all channels."""
     if info.channels == 1:
-        return [None] * len(talkers)
+        return [[None] * len(intervals) for intervals in talkers]
     levels = _levels(recording, info)
+    channels = _usual_channels(levels, talkers)
+    if len(talkers) >= info.channels:
+        return [[own] * len(intervals) for own, intervals in zip(channels, talkers, strict=True)]
+    # With fewer tiers than channels, one tier may hold the talkers of several.
+    return [_where_heard(levels, *pair) for pair in zip(channels, talkers, strict=True)]
+
+
+def _where_heard(
+    levels: np.ndarray, channel: int | None, intervals: Sequence[Interval]
+) -> list[int | None]:
+    """The channel for each interval, or None for one that sounds on another channel instead."""
+    if channel is None:
+        return [None] * len(intervals)
+    below_peak = levels - levels.max(0)
+    usual = np.percentile(below_peak[_vowel_frames(intervals, len(levels)) > 0, channel], 75)
+    found = []
+    for start, end, _ in intervals:
+        first = min(max(0, round(start * FRAMES_A_SECOND)), len(levels) - 1)
+        level = below_peak[first : max(first + 1, round(end * FRAMES_A_SECOND))].mean(0)
+        is_elsewhere = level[channel] < min(usual, level.max()) - FAR_QUIETER_DB
+        found.append(None if is_elsewhere else channel)
+    return found
+
+
+def _usual_channels(levels: np.ndarray, talkers: Sequence[Sequence[Interval]]) -> list[int | None]:
+    n_channels = levels.shape[1]
     standard_levels = _standardised(levels)
     vowels = np.stack([_vowel_frames(intervals, len(levels)) for intervals in talkers], 1)
     correlations = _standardised(vowels).T @ standard_levels  # [talkers, channels]
@@ -37,13 +64,13 @@ def talker_channels(
     best = correlations.argmax(1).tolist()
     channels = [own if clear else None for own, clear in zip(best, is_clear, strict=True)]
 
-    likeness = (standard_levels.T @ standard_levels)[np.triu_indices(info.channels, 1)]
-    one_each = len(talkers) == info.channels and (likeness < SAME_SOUND).all()
+    likeness = (standard_levels.T @ standard_levels)[np.triu_indices(n_channels, 1)]
+    one_each = len(talkers) == n_channels and (likeness < SAME_SOUND).all()
     all_live = np.ptp(levels, axis=0).all()
     taken = [channel for channel in channels if channel is not None]
     if one_each and all_live and len(set(taken)) == len(taken):
         # Talkers who speak together throughout leave no evidence. Aligners go by the tiers' order.
-        free = (channel for channel in range(info.channels) if channel not in taken)
+        free = (channel for channel in range(n_channels) if channel not in taken)
         return [next(free) if channel is None else channel for channel in channels]
     return channels
 

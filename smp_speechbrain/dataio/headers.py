@@ -6,7 +6,8 @@ import struct
 from typing import BinaryIO, NamedTuple
 
 DAMAGED = (
-    "is truncated or damaged, with less audio than its header promises. Copy or download it again."
+    "is truncated, damaged or joined from several files: its audio is not as long as its header "
+    "says. Copy it again, or convert it with ffmpeg."
 )
 _PLACEHOLDER_BYTES = 0x7F000000  # programs that write to a pipe declare 0, or at least this much
 _MAX_JUNK_BYTES = 4096

@@ -48,8 +48,10 @@ class Outputs:
         for path in map(Path, paths):
             if not os.path.lexists(path):
                 continue
-            if path.exists() and not path.is_file():
+            if path.is_symlink() or not path.is_file():  # such as /dev/stdout
                 raise InputError(f"{path}: is not an ordinary file. Write somewhere else.")
+            if not path.stat().st_size:
+                continue
             if unless_starting and not has_receipt(path) and _starts_with(path, unless_starting):
                 continue
             if not self.overwrite and not self.owns(path):

@@ -35,11 +35,23 @@ def _pair_across_trees(
         {folder for entry in side for folder in entry.folders} for side in (recordings, label_files)
     )
     shared = audio_folders & label_folders
+    # A folder beside a shared one is of its kind, such as a speaker whom one tree lacks.
+    parents_of_shared = {
+        (side, entry.folders[:depth])
+        for side, entries in enumerate((recordings, label_files))
+        for entry in entries
+        for depth, folder in enumerate(entry.folders)
+        if folder in shared
+    }
     alike: dict[tuple[str, ...], tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
     for side, entries in enumerate((recordings, label_files)):
         for entry in entries:
-            path = *(folder for folder in entry.folders if folder in shared), entry.stem.lower()
-            alike[path][side].append(entry)
+            kept = (
+                folder
+                for depth, folder in enumerate(entry.folders)
+                if (side, entry.folders[:depth]) in parents_of_shared
+            )
+            alike[*kept, entry.stem.lower()][side].append(entry)
     pairs = {}
     for own_recordings, own_labels in alike.values():
         if len(own_recordings) == len(own_labels) == 1:

@@ -64,6 +64,8 @@ def parse_textgrid(data: bytes) -> TextGrid:
     """
     if data.startswith(BINARY_MARK):
         return _read_by_tier(_BinaryValues(data[len(BINARY_MARK) :]))
+    if not data:
+        raise ValueError("it is empty")
     text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
     if "ooTextFile" not in text[:1000] and CHRONOLOGICAL_MARK not in text[:1000]:
         raise ValueError('it does not start with File type = "ooTextFile"')

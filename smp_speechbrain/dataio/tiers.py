@@ -50,12 +50,15 @@ def grid_tokens(recording: Clip, path: str, tier: str | None, findings: Findings
     peers = [own for own in tiers if _kind(own.content) == _kind(chosen[0].content)]
     channels = talker_channels(recording, info, [own.intervals for own in peers])
     tokens = []
-    for number, (own, channel) in enumerate(zip(peers, channels, strict=True), 1):
+    for number, (own, own_channels) in enumerate(zip(peers, channels, strict=True), 1):
         if not any(own is other for other in chosen):
             continue
         name = recording.id if len(peers) == 1 else f"{recording.id}-{number}"
-        talker = replace(recording, id=name, speaker=own.talker, channel=channel)
-        own_tokens = cut_tokens(talker, own.intervals)
+        talker = replace(recording, id=name, speaker=own.talker)
+        own_tokens = [
+            token if channel is None else replace(token, channel=channel)
+            for token, channel in zip(cut_tokens(talker, own.intervals), own_channels, strict=True)
+        ]
         if len(peers) > 1:
             others = [interval for peer in peers if peer is not own for interval in peer.intervals]
             own_tokens = _mark_overlap(own_tokens, others)

@@ -37,7 +37,18 @@ NOTE = (
 
 
 class AnomalyBrain(TaskBrain):
-    """Trains on unedited speech, and sets the threshold. `evaluate` tries four kinds of edit."""
+    """Trains on unedited speech, and sets the threshold. `evaluate` tries four kinds of edit.
+
+    >>> from smp_speechbrain import FrameDistance, LogMel, SpeechFrames
+    >>> from smp_speechbrain.corpora import recordings
+    >>> [split] = recordings(getfixture("synthetic_corpus")).splits
+    >>> front_end = SpeechFrames(LogMel, speech_range_db=None)
+    >>> modules = {"front_end": front_end, "model": FrameDistance(9)}
+    >>> brain = AnomalyBrain(modules, hparams={"save_folder": getfixture("tmp_path")})
+    >>> brain.fit(1, split.train)
+    >>> brain.evaluate(split.test) > 0.9  # the area under the ROC curve, for shuffled frames
+    True
+    """
 
     task = "anomalies"
     label_key = "spk_id"

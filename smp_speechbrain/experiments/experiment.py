@@ -153,10 +153,8 @@ class Experiment:
         hparams = self.hparams(name, rate) | {"trained_system": system}
         kind = getattr(hparams["brain"], "func", hparams["brain"])
         if not (isinstance(kind, type) and issubclass(kind, self.brain_class)):
-            base = self.brain_class
-            raise InputError(
-                f"System {name}: give as its brain the !name: of a {base.__name__} subclass."
-            )
+            base = self.brain_class.__name__
+            raise InputError(f"System {name}: its brain must be the !name: of a {base} subclass.")
         try:
             brain = hparams["brain"](hparams["modules"], hparams=hparams, run_opts=self.run_opts)
             if system is None and name not in self._savable:
@@ -181,7 +179,7 @@ class Experiment:
         self._write_log(f"Wrote {path}, trained in {brain.seconds:.1f} s")
 
     def load(self, name: str, folder: str, stage: str, trained_on: Any = None) -> Any:
-        """A Brain around OUT/<folder>/<system>, which `stage` wrote, if need be from these clips."""
+        """A Brain around OUT/<folder>/<system>, which `stage` wrote from `trained_on`."""
         path = self.folder / folder / name
         if not (path / storage.MODEL_FILE).exists():
             raise InputError(f"{path}: has no model yet. Run the stage `{stage}` first.")

@@ -46,8 +46,7 @@ def load_hparams(settings: Settings, name: str, corpus: Corpus, rate: int = 0) -
             placeholders = "".join(f"{key}: null\n" for key in overrides if key not in entries)
             text = placeholders + text_of(entries, list(entries))
             hparams = options | dict(load_hyperpyyaml(text, overrides))
-        if settings.task != "atoms":
-            hparams["modules"] = _modules(hparams, corpus)
+        hparams["modules"] = {} if settings.task == "atoms" else _modules(hparams, corpus)
         _check_counts(hparams)
     except Exception as error:  # the YAML is the user's, and may construct anything
         raise InputError(f"System {name}: {error}") from None

@@ -17,7 +17,17 @@ from smp_speechbrain.mixture.stages import stages_of
 
 
 class UnitBrain(TaskBrain):
-    """Trains a `SpeechTokenizer`'s model, and then its pieces."""
+    """Trains a `SpeechTokenizer`'s model, and then its pieces.
+
+    >>> from smp_speechbrain import KMeans, LogMel
+    >>> from smp_speechbrain.corpora import recordings
+    >>> [split] = recordings(getfixture("synthetic_corpus")).splits
+    >>> modules = {"front_end": LogMel(), "model": SpeechTokenizer(KMeans(8), vocab_size=16)}
+    >>> brain = UnitBrain(modules, hparams={"save_folder": getfixture("tmp_path")})
+    >>> brain.fit(2, split.train)
+    >>> 5 < brain.evaluate(split.test) < 100  # units a second
+    True
+    """
 
     task = "units"
     label_key = "spk_id"

@@ -118,7 +118,7 @@ class SpeechFrames(FrontEnd):
         )
         self.speech_range_db, self.trim, self.remove_mean = speech_range_db, trim, remove_mean
         self.offsets = window_offsets(n_frames, frame_step)
-        uses_deltas = getattr(self.features, "deltas", False)
+        uses_deltas = bool(getattr(self.features, "deltas", False))
         self.margin = (
             -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))
         )

@@ -60,7 +60,7 @@ class Configured(nn.Module):
         """Torch moves and casts modules through this. Moves are followed, and casts only noted."""
 
         def without_cast(tensor: Tensor) -> Tensor:
-            trial = fn(tensor.new_empty(0))
+            trial = fn(torch.empty(0, dtype=tensor.dtype, device=tensor.device))
             return fn(tensor) if trial.dtype == tensor.dtype else tensor.to(trial.device)
 
         from_half, from_single = (

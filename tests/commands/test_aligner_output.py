@@ -112,7 +112,16 @@ def test_each_talker_is_heard_on_their_own_channel(pair, classify, tmp_path, del
 )
 def test_the_channel_of_the_only_annotated_talker(pair, tmp_path, mixing, channels):
     grid = conversation(tmp_path / "talk", *pair, 1.5, mixing, ["phones", "notes"])
-    assert {token.channel for token in textgrid_tokens(grid)} == channels
+    assert {token.channel for token in textgrid_tokens(grid, VOWELS)} == channels
+
+
+def test_one_tier_for_the_talkers_of_two_channels(pair, voices, tmp_path):
+    """The first talker says more, so their channel leads. The other's vowels are not on it."""
+    grid = conversation(tmp_path / "talk", *pair, 2.5, [[1, 0], [0, 1]])
+    second = phones(pair[1], 2.5)[:5]
+    write_grid(grid, 5.0, ("phones", phones(pair[0]) + second))
+    tokens = textgrid_tokens(grid, "iy,ih,eh,ae,aa,ah,ao,uh,uw")
+    assert {(token.start > 2.5, token.channel) for token in tokens} == {(False, 0), (True, None)}
 
 
 @pytest.mark.parametrize("mixing", [[[1], [1]], [[1, 0], [0, 1]]], ids=["mono", "stereo"])
@@ -164,6 +173,13 @@ def test_a_grid_is_never_paired_with_another_speakers_recording(pair, tmp_path):
     annotate(pair[0], tmp_path / "audio/anna/1.wav", tmp_path / "grids/ben/1.TextGrid")
     annotate(pair[1], tmp_path / "audio/ben/2.wav", tmp_path / "grids/anna/2.TextGrid")
     with pytest.raises(InputError, match=r"(?s)2 problems.*has no recording"):
+        textgrid_tokens(tmp_path)
+
+
+def test_speakers_whom_only_one_tree_has_are_not_paired(pair, tmp_path):
+    annotate(pair[0], tmp_path / "audio/anna/1.wav", tmp_path / "grids/anna/1.TextGrid")
+    annotate(pair[1], tmp_path / "audio/ben/1.wav", tmp_path / "grids/cleo/1.TextGrid")
+    with pytest.raises(InputError, match=r"^[^\n]*cleo/1.TextGrid: has no recording"):
         textgrid_tokens(tmp_path)
 
 

@@ -165,7 +165,9 @@ def test_everyone_can_be_removed_and_one_enrolled(cli, model, newcomer):
 def test_enrolments_at_once_all_count(cli, model, newcomer):
     names = ["w", "x", "y", "z"]
     with ThreadPoolExecutor(len(names)) as pool:
-        list(pool.map(lambda name: run_enroll(model, name, newcomer[:2], False, "cpu"), names))
+        list(
+            pool.map(lambda name: run_enroll(model, name, newcomer[:2], False, "cpu", False), names)
+        )
     assert sorted(cli("list", model).out.split()[8:]) == names
 
 
@@ -196,7 +198,7 @@ def test_a_model_of_the_wrong_kind_is_refused(cli, trained, speaker_model, speak
     out, path = trained("speakers")[0], speaker_recording[1]
     assert "`anomalies`" in cli.refusal("inspect", speaker_model, path)
     assert "`units`" in cli.refusal("tokenize", speaker_model, path)
-    assert "universal" in cli.refusal("enroll", out / "models/mfcc_gmm", "new", path)
+    assert "universal background" in cli.refusal("enroll", out / "models/mfcc_gmm", "new", path)
     assert f"Give {out / 'models'}" in cli.refusal("identify", out, path)
 
 
@@ -211,10 +213,13 @@ def test_a_model_of_the_wrong_kind_is_refused(cli, trained, speaker_model, speak
 def test_a_bad_model_is_refused(cli, model, speaker_recording, fault, expected):
     path = model / "model.ckpt"
     data, content = bytearray(path.read_bytes()), torch.load(path)
-    blank = storage.build(content["system"]).state_dict()
+    parts = {name: storage.build(own, []) for name, own in content["parts"].items()}
+    blank = storage.SYSTEMS["speakers"]("speakers", **parts).state_dict()
     changes = {
         "no state": {"state": {}},
-        "foreign class": {"system": {"new": "os.system", "settings": {}}},
+        "foreign class": {
+            "parts": content["parts"] | {"model": {"new": "os.system", "settings": {}}}
+        },
         "newer": {"format_version": 1000},
         "unfitted": {"state": blank},
     }

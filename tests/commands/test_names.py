@@ -96,15 +96,19 @@ def rearranged(people, form):
         "all/2024-05-0{half}/{name}-{take}",
         "Day {take}/{name}_1",
         "{word}/{name}_{take}",
+        "session{take}/{name}{take}",
+        "session{take}/{take}_{name}",
+        "2024-05-0{take}/{name}",
+        "session{half}/{name}/{take}",
     ],
 )
 def test_folders_and_file_names_that_disagree_need_a_pattern(people, form):
     root = rearranged(people, form)
-    with pytest.raises(InputError, match="file names suggest anna, ben, cleo") as error:
+    with pytest.raises(InputError, match=r"suggest anna, ben, cleo|look like sessions") as error:
         speaker_corpus(root)
     by_folder, by_name = re.findall(r"--speaker_pattern '(.*?)'", str(error.value))
     assert speakers(speaker_corpus(root, speaker_pattern=by_name)) == ["anna", "ben", "cleo"]
-    folders = sorted({path.parent.name for path in root.rglob("*.wav")})
+    folders = sorted(path.name for path in (root / "all" if "all/" in form else root).iterdir())
     assert speakers(speaker_corpus(root, speaker_pattern=by_folder)) == folders
 
 
@@ -139,3 +143,9 @@ def test_one_narrow_band_file_does_not_set_the_models_rate(cli, people, tmp_path
     assert "1 of 12" in message and "ben/2.wav" in message and "--sample_rate 8000" in message
     cli("speakers", sample_rate=8000, **options)
     assert load_system(tmp_path / "out/models/mfcc_gmm").sample_rate == 8000
+
+
+def test_recordings_that_tables_hide_are_named(cli, people):
+    cli("prepare", "speakers", people, people)
+    shutil.copy(people / "anna/0.wav", people / "ben/new.wav")
+    assert "Left out recordings that no wav.scp lists: ben/new." in speaker_corpus(people).notes

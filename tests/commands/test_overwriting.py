@@ -50,6 +50,8 @@ def users_data(people, write_data_dir, tmp_path):
 def as_in_0_2_0(folder):
     for receipts in list(folder.rglob(RECEIPTS)):
         shutil.rmtree(receipts)
+    for path in [*folder.glob("scores/*"), *folder.glob("background/*/*")]:
+        path.unlink()  # that release wrote none of these for speakers
 
 
 def test_prepare_spares_a_corpus_and_its_transcripts(cli, refuses, users_data, synthetic_corpus):
@@ -227,7 +229,10 @@ def test_a_stop_between_the_receipt_and_the_file_blocks_no_rerun(tmp_path, monke
 
 def test_nothing_but_an_ordinary_file_is_ever_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    for path in (tmp_path, tmp_path / "pipe"):
+    (tmp_path / "empty").touch()
+    Outputs("task").write_text(tmp_path / "empty", "an empty file has nothing to lose")
+    (tmp_path / "link").symlink_to(tmp_path / "empty")
+    for path in (tmp_path, tmp_path / "pipe", tmp_path / "link"):
         with pytest.raises(InputError, match="not an ordinary file"):
             Outputs("task", overwrite=True).write_text(path, "text")
 

@@ -10,9 +10,9 @@ import torch
 
 from smp_speechbrain import Recognizer, corpora
 from smp_speechbrain.dataio import kaldi
-from smp_speechbrain.experiments import enrolment
-from smp_speechbrain.inference.calibration import equal_error_threshold
+from smp_speechbrain.experiments import metrics, speaker_brain
 from smp_speechbrain.inference.storage import load_system
+from smp_speechbrain.inference.thresholds import equal_error_threshold
 
 QUICK = {"systems": "mfcc_ubm", "n_components": 4, "n_mels": 24, "n_mfcc": 16}
 SYSTEMS = {"mfcc_gmm", "mfcc_ubm", "smp_ubm", "mfcc_malcomx", "smp_malcomx"}
@@ -73,6 +73,39 @@ def test_trial_lists_in_both_formats(cli, synthetic_corpus, voices, tmp_path):
         assert cause in cli.refusal("speakers", trials=trials, **folders, **QUICK)
 
 
+def test_every_trial_is_what_verify_gives_whoever_else_is_enrolled(cli, trained, voices, tmp_path):
+    """There are more speakers than the shortlist holds."""
+    out, rows = trained("speakers")
+    model = shutil.copytree(out / "models/smp_malcomx", tmp_path / "model")
+    tested = {name: paths[-2:] for name, paths in voices.items()}
+    files = [path for paths in tested.values() for path in paths]
+    verified = np.array(
+        [
+            [r["score"] for r in cli("verify", model, name, *files, "--json").records]
+            for name in voices
+        ]
+    )
+    is_target = np.eye(len(voices), dtype=bool).repeat(2, 1)
+    for metric in (metrics.eer, metrics.min_dcf):
+        expected = metric(verified.ravel(), is_target.ravel())
+        assert rows.value("smp_malcomx", metric=metric.__name__) == pytest.approx(expected)
+
+    data, (first, *others) = tmp_path / "data", list(voices)
+    data.mkdir()
+    (data / "wav.scp").write_text("".join(f"u{k:02} {path}\n" for k, path in enumerate(files)))
+    answers = np.where(is_target, "target", "nontarget")
+    lines = [
+        f"{a} u{k:02} {answers[i, k]}" for i, a in enumerate(voices) for k in range(len(files))
+    ]
+    (tmp_path / "trials").write_text("\n".join(lines))
+    cli("score", model, data, tmp_path / "scored", trials=tmp_path / "trials")
+    scores = np.loadtxt(tmp_path / "scored/scores/model.txt", usecols=2)
+    assert scores == pytest.approx(verified.ravel(), abs=2e-3)
+    cli("remove", model, *others)
+    alone = [record["score"] for record in cli("verify", model, first, *files, "--json").records]
+    assert alone == pytest.approx(verified[0], abs=1e-4)
+
+
 def test_three_people_in_folders(cli, people, voices, tmp_path):
     rows = cli.experiment("speakers", people, tmp_path / "out", systems="smp_malcomx")
     assert rows.value("smp_malcomx") == 1
@@ -98,7 +131,7 @@ def test_a_background_model_lends_its_atoms_and_threshold(cli, people, speaker_m
     old, new = map(Recognizer.from_hparams, (speaker_model, tmp_path / "out/models/smp_malcomx"))
     assert new.labels == ["anna", "ben", "cleo"]
     assert new.system.transform.atoms.equal(old.system.transform.atoms)
-    assert new.system.calibration.identify == old.system.calibration.identify
+    assert new.system.thresholds.identify == old.system.thresholds.identify
 
 
 def test_features_are_written_and_trained_on(cli, synthetic_corpus, trained, voices, tmp_path):
@@ -130,8 +163,8 @@ def test_a_valid_folder_sets_the_threshold_and_nothing_else(cli, people, voices,
         cli.experiment("speakers", data, tmp_path / "out", **QUICK)
         systems.append(Recognizer.from_hparams(tmp_path / "out/models/mfcc_ubm").system)
     first, second = systems
-    assert first.model.biases.equal(second.model.biases)
-    assert first.calibration.identify != second.calibration.identify
+    assert first.gallery["log_weight_ratios"].equal(second.gallery["log_weight_ratios"])
+    assert first.thresholds.identify != second.thresholds.identify
 
 
 @pytest.mark.parametrize("rates", [(8000,), (44100, 22050, 16000)])
@@ -185,7 +218,16 @@ def test_trials_may_be_of_speakers_that_training_never_heard(cli, people, voices
     message = cli.refusal("speakers", data_folder=data, output_folder=tmp_path / "out", **options)
     assert "never trained on" in message
     rows = cli.experiment("speakers", data, tmp_path / "out", trials=trials, **options)
-    assert rows.value("mfcc_malcomx", "trials", "eer") < 0.5
+    scores = np.loadtxt(tmp_path / "out/scores/mfcc_malcomx.txt", usecols=2).reshape(len(names), -1)
+    model = tmp_path / "out/models/mfcc_malcomx"
+    for row, name in enumerate(names):  # each trial is what enrolling and verifying would give
+        cli("enroll", model, "trial", data / "test" / name / "t0.wav", "--replace")
+        tested = [data / "test" / other / "t1.wav" for other in names]
+        records = cli("verify", model, "trial", *tested, "--json").records
+        assert scores[row] == pytest.approx([record["score"] for record in records], abs=2e-3)
+    is_target = np.eye(len(names), dtype=bool).ravel()
+    expected = metrics.eer(scores.ravel(), is_target)
+    assert rows.value("mfcc_malcomx", "trials", "eer") == pytest.approx(expected)
     assert [row["n"] for row in rows if row["metric"] == "false_accept"] == [6]
     assert ("accuracy" in rows.column("metric")) == ("cleo" in names)
 
@@ -207,9 +249,9 @@ def test_enrolling_in_blocks_changes_no_score(
     background = trained("speakers")[0] / "models/smp_malcomx"
     states = []
     for size in (8, 3):
-        monkeypatch.setattr(enrolment, "SPEAKERS_AT_ONCE", size)
+        monkeypatch.setattr(speaker_brain, "SPEAKERS_AT_ONCE", size)
         cli.experiment("speakers", synthetic_corpus, tmp_path / str(size), background=background)
-        states.append(load_system(tmp_path / f"{size}/models/smp_malcomx").model.state_dict())
+        states.append(load_system(tmp_path / f"{size}/models/smp_malcomx").gallery.state_dict())
     torch.testing.assert_close(*states, rtol=1e-2, atol=1e-2)
     rows = cli.experiment("speakers", synthetic_corpus, tmp_path / "new", systems="smp_malcomx")
     assert rows.value("smp_malcomx") > 0.9
@@ -217,7 +259,7 @@ def test_enrolling_in_blocks_changes_no_score(
 
 def test_a_last_speaker_whose_first_recording_is_held_out(cli, voices, tmp_path, monkeypatch):
     """Of seven training recordings, the first and the last are held out."""
-    monkeypatch.setattr(enrolment, "SPEAKERS_AT_ONCE", 2)
+    monkeypatch.setattr(speaker_brain, "SPEAKERS_AT_ONCE", 2)
     for name in list(voices)[:3]:
         for side, paths in (("train", voices[name][:7]), ("test", voices[name][7:])):
             (tmp_path / "data" / side / name).mkdir(parents=True)

@@ -47,7 +47,7 @@ def outputs(folder):
     system = load_system(folder)
     batch = system.features([Excerpt(SIGNAL)])
     if system.task == "anomalies":
-        return [system.inspect(batch)[0].score, system.calibration.disorder.item()]
+        return [system.inspect(batch)[0].score, system.threshold.item()]
     if system.task == "units":
         return system.tokenize(batch)[0]
     if system.task == "atoms":
@@ -69,6 +69,19 @@ def test_saved_models_give_their_scores(version, tmp_path):
         assert outputs(tmp_path / name) == pytest.approx(values, rel=1e-2, abs=2e-2), name
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["mfcc_ubm", "smp_malcomx"])
+def test_saved_speaker_models_still_enrol(cli, speaker_recording, tmp_path, version, name):
+    with zipfile.ZipFile(ARCHIVES / f"{version}.zip") as archive:
+        archive.extractall(tmp_path)
+    model, path = tmp_path / "speakers" / name, speaker_recording[1]
+    first = cli("list", model).out.split()[0]
+    before = cli("verify", model, first, path, "--json").records
+    cli("enroll", model, "new", path)
+    assert cli("identify", model, path, "--json").records[0]["best"] == "new"
+    assert cli("verify", model, first, path, "--json").records == before
+
+
 def write_archive(scratch):
     from smp_speechbrain.dataio.synthetic import write_corpus
     from smp_speechbrain.experiments.run import run_experiment
@@ -79,6 +92,8 @@ def write_archive(scratch):
             data = words_from(corpus, scratch / "speech") if task == "words" else corpus
             run_experiment(task, data, scratch / task, **options)
             for path in sorted((scratch / task).glob("**/hyperparams.yaml")):
+                if path.parts[-3] == "background":
+                    continue
                 name = f"{task}/{path.parent.name}"
                 expected[name] = outputs(path.parent)
                 for file in (*path.parent.glob("*.ckpt"), path):

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 import smp_speechbrain as smp
-from smp_speechbrain.inference.storage import describe
+from smp_speechbrain.inference.description import describe
 from tests.mixture.every_module import FEATS, MODULES, WAVS, instance, output
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -74,7 +74,7 @@ def test_a_cast_recognizer_scores_and_saves_as_before(speaker_model, tmp_path):
     assert torch.equal(cast.classify_batch(WAVS)[0], original.classify_batch(WAVS)[0])
     saved = smp.Recognizer.from_hparams(tmp_path).system
     assert_same_state(saved, original.system)
-    assert describe(saved) == describe(original.system)
+    assert describe(saved, []) == describe(original.system, [])
 
 
 @pytest.mark.parametrize("dtype", [torch.int16, torch.int32, torch.uint8])

@@ -23,7 +23,7 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.fixture
 def run(cli, people, monkeypatch):
     """Runs `speakers`, without drawing, and returns the rows and the model's state."""
-    monkeypatch.setattr("smp_speechbrain.experiments.results.Results.drawn", lambda _: {})
+    monkeypatch.setattr("smp_speechbrain.experiments.reporting.drawn", lambda *_: {})
 
     def run(out, **options):
         rows = cli.experiment("speakers", people, out, **QUICK | options)
@@ -127,16 +127,16 @@ def test_changes_reuse_nothing_stale(run, people, voices, tmp_path):
 
 
 def test_a_second_run_in_one_folder_is_refused(cli, run, people, tmp_path, monkeypatch):
-    from smp_speechbrain.experiments.workspace import Workspace
+    from smp_speechbrain.experiments.experiment import Experiment
 
-    save, messages, out = Workspace.save, [], tmp_path / "out"
+    save, messages, out = Experiment.save, [], tmp_path / "out"
 
     def interrupted(*arguments):
         messages.append(cli.refusal("speakers", data_folder=people, output_folder=out, **QUICK))
         save(*arguments)
 
     expected = run(tmp_path / "alone")
-    monkeypatch.setattr(Workspace, "save", interrupted)
+    monkeypatch.setattr(Experiment, "save", interrupted)
     assert run(out) == expected
     assert "another run is using it" in messages[0]
 
