@@ -110,7 +110,7 @@ class TokenFrontEnd(FrontEnd):
     def _surroundings(
         self, excerpts: Sequence[Excerpt], times: np.ndarray
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each excerpt's noise and long-term spectrum [B, bins], and the latter's confidence [B]."""
+        """Each excerpt's noise and long-term spectrum [B, bins], and its confidence [B]."""
 
         def analyse(samples: np.ndarray, centres: np.ndarray) -> Tensor:
             return self._power(self._windows(samples, centres))

@@ -20,12 +20,12 @@ MAX_RETRIES = 3
 
 
 class Solution(NamedTuple):
-    """A batch's `problem` over the frames `rows` that have weight, and the `belief` found."""
+    """A batch's `problem` over the frames `rows` that have weight, and its `posterior`."""
 
     batch: Batch
     rows: Tensor
     problem: PathProblem
-    belief: Gaussian
+    posterior: Gaussian
 
 
 class ContinuityModel(EMModel):
@@ -33,7 +33,7 @@ class ContinuityModel(EMModel):
 
     Paths have `n_dimensions`, and little energy above `cutoff_hz` at `frame_rate_hz`. With
     `n_mean_points` above 1 they scatter around a `mean_path`, stretched to each sequence's length,
-    which lets a model tell a word from its reverse. A subclass says how frames give evidence.
+    which lets a model tell a word from its reverse. A subclass gives `log_emissions`.
     """
 
     biases: Tensor
@@ -65,8 +65,8 @@ class ContinuityModel(EMModel):
     def initialized(self) -> bool:
         return self.slopes.numel() > 0
 
-    def log_evidence(self, frames: Tensor) -> Tensor:
-        """log p(frame | component), [n, C]."""
+    def log_emissions(self, frames: Tensor) -> Tensor:
+        """The emission log-likelihoods of Eq. 3, log p(frame | component): [n, C]."""
         raise NotImplementedError
 
     def fit(
@@ -117,7 +117,7 @@ class ContinuityModel(EMModel):
         return problem.total(problem.bound(self.solve(problem)))
 
     def solve(self, problem: PathProblem) -> Gaussian:
-        """The belief about a problem's knots."""
+        """The variational posterior of a problem's knots."""
         return problem.posterior(self.solver_steps, self.solver_rounds)
 
     @torch.no_grad()
@@ -125,10 +125,12 @@ class ContinuityModel(EMModel):
     def frame_paths(self, batch: Batch) -> Tensor:
         """The path at every frame, weighted or not, [N, d]."""
         paths = []
-        for part, _, _, belief in self.solutions(batch):
+        for part, _, _, posterior in self.solutions(batch):
             rows = torch.arange(len(part.frames), device=part.frames.device)
             paths.append(
-                PathBasis(part, self.spacing, rows, belief.means.dtype).to_frames(belief.means)
+                PathBasis(part, self.spacing, rows, posterior.means.dtype).to_frames(
+                    posterior.means
+                )
             )
         return torch.cat(paths)
 
@@ -138,8 +140,8 @@ class ContinuityModel(EMModel):
         """P(c | frame, path) times the frame's weight, [N, C]."""
         return torch.cat(
             [
-                _every_row(part, rows, problem.bound(belief).posteriors)
-                for part, rows, problem, belief in self.solutions(batch)
+                _every_row(part, rows, problem.bound(posterior).posteriors)
+                for part, rows, problem, posterior in self.solutions(batch)
             ]
         )
 
@@ -157,8 +159,8 @@ class ContinuityModel(EMModel):
         self.require_fitted()
         for part in self.parts(batch):
             rows = part.frame_weights.nonzero()[:, 0]
-            evidence = self.log_evidence(part.frames.index_select(0, rows))
-            yield part, rows, self.problem(part, rows, evidence, self.biases)
+            log_emissions = self.log_emissions(part.frames.index_select(0, rows))
+            yield part, rows, self.problem(part, rows, log_emissions, self.biases)
 
     def parts(self, batch: Batch) -> Iterator[Batch]:
         """Runs of whole sequences."""
@@ -171,21 +173,21 @@ class ContinuityModel(EMModel):
     def problem(
         self, batch: Batch, rows: Tensor, log_evidence: Tensor, biases: Tensor
     ) -> PathProblem:
-        """The path problem of the frames `rows`, with their evidence and biases."""
+        """The path problem of the frames `rows`, from their emission log-likelihoods [n, C]."""
         dtype = log_evidence.dtype
         basis = PathBasis(batch, self.spacing, rows, dtype)
-        prior_means = self._stretch(basis) @ self.mean_path
+        prior_means = self._interpolation(basis) @ self.mean_path
         tensors = (batch.frame_weights[rows], biases, self.slopes, prior_means)
         return PathProblem(basis, log_evidence, *(tensor.to(dtype) for tensor in tensors))
 
-    def _stretch(self, basis: PathBasis) -> Tensor:
+    def _interpolation(self, basis: PathBasis) -> Tensor:
         """Weights [K, points] that interpolate the mean path at each knot."""
         points = torch.arange(self.n_mean_points, device=self.slopes.device)
         place = basis.knot_phase.double()[:, None] * (self.n_mean_points - 1)
         return (1 - (place - points).abs()).clamp(min=0)
 
     def _start_map(self, sample: Batch) -> None:
-        posteriors = self.log_evidence(sample.frames)
+        posteriors = self.log_emissions(sample.frames)
         normalize_(posteriors, sample.frame_weights)
         shares = posteriors.sum(0).double() + 0.1
         shares = shares / shares.sum()
@@ -202,21 +204,21 @@ class ContinuityModel(EMModel):
         return add_up(self._statistics(solution) for solution in self.solutions(batch))
 
     def _statistics(self, solution: Solution) -> Statistics:
-        problem, belief = solution.problem, solution.belief
-        bound = problem.bound(belief)
-        places = torch.cat([torch.ones_like(bound.path[:, :1]), bound.path], 1)
-        lean = (bound.variances * bound.pivots[:, None]).sum(2)
-        stretch, knots = self._stretch(problem.basis), belief.means.double()
+        problem, posterior = solution.problem, solution.posterior
+        bound = problem.bound(posterior)
+        points = torch.cat([torch.ones_like(bound.path[:, :1]), bound.path], 1)  # [1, x]
+        cross_moments = (bound.variances * bound.mean_slopes[:, None]).sum(2)  # V z
+        interpolation = self._interpolation(problem.basis)
         # Knots that no frame informs only repeat the prior.
-        informed = 1 - belief.covariances.diagonal(0, -2, -1).mean(1, keepdim=True).double()
-        offsets = knots - problem.prior_means
+        informed = 1 - posterior.covariances.diagonal(0, -2, -1).mean(1, keepdim=True).double()
+        offsets = posterior.means.double() - problem.prior_means
         statistics = {
-            "observed": bound.posteriors.T @ places,
-            "expected": bound.priors.T @ outer(places).flatten(1),
+            "observed": bound.posteriors.T @ points,
+            "expected": bound.priors.T @ outer(points).flatten(1),
             "variances": bound.priors.T @ bound.variances.flatten(1),
-            "lean": bound.priors.T @ lean,
-            "stretch": stretch.T @ (stretch * informed),
-            "drift": stretch.T @ offsets,
+            "cross_moments": bound.priors.T @ cross_moments,
+            "mean_path_curvature": interpolation.T @ (interpolation * informed),
+            "mean_path_gradient": interpolation.T @ offsets,
             "log_likelihood": problem.total(bound).sum(),
             "weight": problem.weights.sum(dtype=torch.float64),
         }
@@ -252,20 +254,30 @@ class ContinuityModel(EMModel):
         return best
 
     def _maximize(self, statistics: Statistics) -> None:
-        """One Newton step on the bound for each component, and the mean path's regression."""
+        """One Newton step on the bound for each component's bias and slope, and the mean path."""
+        step = self._map_step(statistics)
+        self.biases, self.slopes = self.biases + step[:, 0], self.slopes + step[:, 1:]
+        curvature = statistics["mean_path_curvature"] + torch.eye(self.n_mean_points).to(step)
+        gradient = statistics["mean_path_gradient"]
+        self.mean_path = self.mean_path + torch.linalg.solve(curvature, gradient)
+
+    def _map_step(self, statistics: Statistics) -> Tensor:
+        """The damped step [C, 1 + d] in each component's bias and slope, up to `MAX_STEP`."""
         size = self.n_dimensions
-        curvature = statistics["expected"].view(-1, size + 1, size + 1).clone()
+        expected = statistics["expected"].view(-1, size + 1, size + 1)
         variances = statistics["variances"].view(-1, size, size)
-        gradient = statistics["observed"] - curvature[:, 0]
-        gradient[:, 1:] -= (variances @ self.slopes[..., None])[..., 0] - statistics["lean"]
+
+        gradient = statistics["observed"] - expected[:, 0]
+        # The gradient of ½ (m − z)ᵀ V (m − z) is V m − V z.
+        of_inflation = (variances @ self.slopes[..., None])[..., 0] - statistics["cross_moments"]
+        gradient[:, 1:] -= of_inflation
         gradient[:, 1:] -= MAP_PRIOR * self.slopes
+
+        curvature = expected.clone()
         curvature[:, 1:, 1:] += variances
         curvature.diagonal(0, -2, -1).add_(1.0)
         step = torch.linalg.solve(curvature, gradient)
-        step = step / (step.norm(dim=1, keepdim=True) / MAX_STEP).clamp(min=1)
-        self.biases, self.slopes = self.biases + step[:, 0], self.slopes + step[:, 1:]
-        stretch = statistics["stretch"] + torch.eye(self.n_mean_points).to(step)
-        self.mean_path = self.mean_path + torch.linalg.solve(stretch, statistics["drift"])
+        return step / (step.norm(dim=1, keepdim=True) / MAX_STEP).clamp(min=1)
 
 
 def _every_row(batch: Batch, rows: Tensor, values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Scores that say where a sequence is out of order. Higher is more suspect."""
+"""Scores that locate temporal anomalies, such as edits, in a sequence. Higher is more suspect."""
 
 from dataclasses import replace
 
@@ -23,19 +23,21 @@ CHANGE_BANDS = (0, 1, 4, 13, 24)  # the first coefficient of each group: level, 
 @torch.no_grad()
 @full_precision()
 def path_jitter(model: ContinuityModel, batch: Batch) -> Tensor:
-    """How much each frame jerks at the path, less what the path's own speed explains: [N].
+    """How abruptly the gradient of Eq. 15 changes at each frame, less the path's speed: [N].
 
-    A frame pulls the path by the gradient of Eq. 15. In orderly speech that pull changes slowly,
-    or changes while the path is on the move. Frames out of order pull to and fro.
+    That gradient is the direction in which a frame would move the path. In unedited speech it
+    changes slowly, or changes while the path itself moves fast. Where frames are out of order, it
+    flips from one to the next. The score is the norm of its second difference in time, less the
+    distance that the path covers from one knot to the next at its present speed.
     """
     scores = []
-    for part, _, problem, belief in model.solutions(replace(batch, weights=None)):
-        bound = problem.bound(belief)
-        pull = (bound.posteriors - bound.priors) @ problem.slopes
+    for part, _, problem, posterior in model.solutions(replace(batch, weights=None)):
+        bound = problem.bound(posterior)
+        gradient = (bound.posteriors - bound.priors) @ problem.slopes
         before, after = part.neighbours(torch.tensor([-1, 1])).T
         speed = (bound.path - bound.path[before]).norm(dim=1)
-        jerk = (pull[before] - 2 * pull + pull[after]).norm(dim=1)
-        scores.append(jerk - model.spacing * speed)
+        second_difference = (gradient[before] - 2 * gradient + gradient[after]).norm(dim=1)
+        scores.append(second_difference - model.spacing * speed)
     return torch.cat(scores)
 
 

@@ -68,7 +68,7 @@ class MalcomX(ContinuityModel):
         shared = {name: of_mixture[name] for name in settings if name in of_mixture}
         return settings | shared | {"mixture": None}
 
-    def log_evidence(self, frames: Tensor) -> Tensor:
+    def log_emissions(self, frames: Tensor) -> Tensor:
         require_features(frames)
         return self.mixture.log_densities(frames).mul_(self.acoustic_scale)
 
@@ -83,7 +83,7 @@ class MalcomX(ContinuityModel):
             size = len(self.mixture.weights)
             stretches = torch.nn.functional.one_hot((phases(sample) * size).long(), size)
             stretches = stretches * sample.frame_weights[:, None]
-            self.mixture.start_from(self.mixture.design_sums(sample.frames, stretches))
+            self.mixture.start_from(self.mixture.baum_welch_statistics(sample.frames, stretches))
         elif self.trains_mixture:
             self.mixture.fit_batches([sample], WARM_UP_EPOCHS)
         self._start_map(sample)
@@ -92,7 +92,7 @@ class MalcomX(ContinuityModel):
         if not self.trains_mixture:
             return {}
         frames = solution.batch.frames.index_select(0, solution.rows)
-        return {"sums": self.mixture.design_sums(frames, bound.posteriors)}
+        return {"sums": self.mixture.baum_welch_statistics(frames, bound.posteriors)}
 
     def _trained(self) -> list[Tensor]:
         mixture = [self.mixture.weights, self.mixture.means, self.mixture.covariances]
@@ -105,7 +105,7 @@ class MalcomX(ContinuityModel):
 
 
 class Malcom(ContinuityModel):
-    """MALCOM X with one-hot evidence: a model of integer codes [batch, time].
+    """MALCOM X with one-hot emissions: a model of integer codes [batch, time].
 
     The codes run from 0 to `n_components` − 1. For text, set `frame_rate_hz` to 1, so that
     `cutoff_hz` is in cycles a token.
@@ -133,7 +133,7 @@ class Malcom(ContinuityModel):
         require_at_least(1, n_components=n_components)
         self.n_components = n_components
 
-    def log_evidence(self, frames: Tensor) -> Tensor:
+    def log_emissions(self, frames: Tensor) -> Tensor:
         if frames.dim() != 1 or ((frames < 0) | (frames >= self.n_components)).any():
             raise InputError(
                 f"Malcom takes integer codes from 0 to {self.n_components - 1}. "

@@ -30,13 +30,17 @@ def class_statistics(batch: Batch, n_classes: int) -> Statistics:
     """
     weights = batch.frame_weights.to(batch.frames.dtype)[:, None]
     weighted = batch.frames * weights
-    by_sequence = batch.sum(torch.cat([weights, weighted], 1)).double()
-    by_class = by_sequence.new_zeros(n_classes, by_sequence.shape[1])
+    rows = torch.cat([weights, weighted], 1)
+    if rows.dtype == torch.float64:
+        classes = batch.classes[batch.sequence]
+    else:  # converting each sequence's sum is much faster than converting each frame
+        rows, classes = batch.sum(rows).double(), batch.classes
+    sums = rows.new_zeros(n_classes, rows.shape[1]).index_add_(0, classes, rows)
     return {
-        "sums": by_class.index_add_(0, batch.classes, by_sequence),
+        "sums": sums,
         "products": (weighted.T @ batch.frames).double(),
-        "log_likelihood": by_sequence.new_zeros(()),
-        "weight": by_sequence[:, 0].sum(),
+        "log_likelihood": sums.new_zeros(()),
+        "weight": sums[:, 0].sum(),
     }
 
 

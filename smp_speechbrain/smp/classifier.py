@@ -229,11 +229,13 @@ class SMPClassifier(AtomMixtures):
         covariances = self._shrink(moments)
         counts = moments.counts + self.shrinkage
         # Shrinkage adds tokens that say nothing about the mean.
-        pulls = moments.means * (moments.counts / counts).sqrt()[..., None]
-        n, m, s = (self._by_cluster(part).flatten(0, 1) for part in (counts, pulls, covariances))
+        means = moments.means * (moments.counts / counts).sqrt()[..., None]
+        clusters = Moments(
+            *(self._by_cluster(part).flatten(0, 1) for part in (counts, means, covariances))
+        )
         n_atoms = min(self.n_atoms, len(self.centre))
         dictionary = self.dictionary
-        index, gains = pursue_likelihood(dictionary, self.reference, n, m, s, n_atoms)
+        index, gains = pursue_likelihood(dictionary, self.reference, *clusters, n_atoms)
         atoms = dictionary.parameters[index].view(len(counts), -1, n_atoms, len(PARAMETERS))
         gains = gains.masked_fill(self._redundant(atoms).flatten(0, 1), -torch.inf)
         worth = (gains - self.min_gain).cumsum(-1)
@@ -241,9 +243,11 @@ class SMPClassifier(AtomMixtures):
         active = kept.view(atoms.shape[:3])
 
         def objective(atoms: Tensor, active: Tensor) -> Tensor:
-            pull, spread = self._on_atoms(self.filters(atoms, active), pulls, covariances)
-            gain = pull.square().sum(-1) + spread.diagonal(0, -2, -1).sum(-1) - spread.logdet()
-            gain = self._by_cluster(0.5 * counts * (gain - n_atoms)).sum(2)
+            """What each cluster adds to Eq. 2 by leaving the reference, less its atoms' cost."""
+            mean, covariance = self._on_atoms(self.filters(atoms, active), means, covariances)
+            energy = mean.square().sum(-1) + covariance.diagonal(0, -2, -1).sum(-1)
+            twice_divergence = energy - covariance.logdet() - n_atoms
+            gain = self._by_cluster(0.5 * counts * twice_divergence).sum(2)
             return gain - self.min_gain * active.sum(-1)
 
         if self.atoms.shape == atoms.shape:

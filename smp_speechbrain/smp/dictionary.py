@@ -2,8 +2,8 @@
 
     w(t, f) ∝ exp(−(f − f₀)² / 2σ² − (t − t₀)² / 2τ²) · cos(k (f − f₀) + ω (t − t₀) + ψ)
 
-With one frame this is the paper's atom. With k and ω both non-zero the ripple drifts by −ω / k
-bands a frame, so the atom is tilted and follows a moving formant.
+With one frame this is the paper's atom. With k and ω both non-zero the atom is tilted: its
+crests move by −ω / k bands a frame, and so can follow a moving formant.
 """
 
 import math
@@ -21,6 +21,8 @@ MAX_RIPPLE = 0.8 * math.pi  # radians a band; nearer to π, the phases become on
 
 def gabor_atoms(parameters: Tensor, n_bands: int, n_frames: int = 1) -> Tensor:
     """Unit-norm atoms [..., frames × bands] from parameters [..., 7]. Differentiable.
+
+    With one frame, each is an `equations.gabor_atom`.
 
     >>> atom = gabor_atoms(torch.tensor([2.0, 1, 0, 0, 0, 1, 0]), n_bands=5)
     >>> int(atom.argmax()), round(float(atom.norm()), 3)

@@ -43,9 +43,9 @@ def compensated_scores(
         margin = (means - n) / softness
         error = y - n - softness * torch.nn.functional.softplus(margin)
         slope = margin.clamp(min=-15).sigmoid()
-        spread = (slope[..., :, None] * covariances).mul_(slope[..., None, :])
-        spread.diagonal(0, -2, -1).add_(noise_variance * (1 - slope.square()))
-        root = torch.linalg.cholesky_ex(spread).L
+        noisy_covariances = (slope[..., :, None] * covariances).mul_(slope[..., None, :])
+        noisy_covariances.diagonal(0, -2, -1).add_(noise_variance * (1 - slope.square()))
+        root = torch.linalg.cholesky_ex(noisy_covariances).L
         whitened = torch.linalg.solve_triangular(root, error[..., None], upper=False)[..., 0]
         scores.append(
             -(0.5 * (whitened.square() + LOG_2PI) + root.diagonal(0, -2, -1).log()).sum(-1)

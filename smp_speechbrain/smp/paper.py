@@ -51,6 +51,7 @@ class PaperSMPClassifier(AtomMixtures):
         return constant + 0.5 * LOG_2PI * unused.to(constant), linear, precision
 
     def _fit_components(self, moments: Moments) -> None:
+        """The M-step for Eq. 2's second term: pursuit under Eq. 3's posteriors, then Gaussians."""
         means = moments.means + self.centre
         share = self._by_cluster(self.weights) / self.cluster_weights()[..., None]
         second = self._by_cluster(moments.covariances + outer(means))

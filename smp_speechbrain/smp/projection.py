@@ -11,8 +11,8 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch, require_features, window_offsets
 from smp_speechbrain.mixture.classifier import discriminants, with_ridge
 from smp_speechbrain.mixture.em import EMModel, Statistics
-from smp_speechbrain.mixture.kernels import outer
 from smp_speechbrain.mixture.module import full_precision, require_at_least
+from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
 from smp_speechbrain.smp.dictionary import PARAMETERS, gabor_atoms, moved_atoms, shared_dictionary
 from smp_speechbrain.smp.pursuit import pursue_ratio
 from smp_speechbrain.smp.ripples import RippleEnergies
@@ -24,7 +24,8 @@ class SharedAtoms(EMModel):
     With several classes, pursuit maximises between-class over within-class variance; with one,
     the energy that each atom explains. The between-class covariance of a few classes is mostly
     chance, so `generic` times the within-class covariance is added to it, which with the `ridge`
-    leans towards the unlabelled choice. The coefficients come out decorrelated, with unit variance.
+    moves the choice towards the unlabelled one. The coefficients come out decorrelated, with unit
+    variance.
 
     With `n_ripples`, that many `RippleEnergies` at each place on the axis join the coefficients,
     and the `n_atoms` features are the most discriminant mixtures of both.
@@ -94,6 +95,11 @@ class SharedAtoms(EMModel):
     def single_pass(self) -> bool:
         return True
 
+    def set_bank(self, atoms: Tensor) -> None:
+        """Use these parameters [atoms, 7] in place of `fixed_bank`'s, until the model is fitted."""
+        self.grid.copy_(atoms)
+        self._keep_filters()
+
     def forward(self, patches: Tensor) -> Tensor:
         """Features [..., atoms] of spectra or windows of them, [..., frames × bands]."""
         return self.for_network(self._coefficients(patches.float()))
@@ -147,30 +153,16 @@ class SharedAtoms(EMModel):
     def _accumulate(self, batch: Batch) -> Statistics:
         batch.require_classes(int(self.n_classes))
         batch = self._patches(batch).observed()
-        frames, weights = (
-            self._with_energies(batch.frames) - self.centre,
-            batch.frame_weights[:, None],
-        )
-        weighted = frames * weights
-        sums = batch.sum(torch.cat([weights, weighted], 1)).double()
-        by_class = sums.new_zeros(int(self.n_classes), sums.shape[1])
-        return {
-            "sums": by_class.index_add_(0, batch.classes, sums),
-            "products": (weighted.T @ frames).double(),
-            "log_likelihood": sums.new_zeros(()),
-            "weight": sums[:, 0].sum(),
-        }
+        centred = replace(batch, frames=self._with_energies(batch.frames) - self.centre)
+        return class_statistics(centred, int(self.n_classes))
 
     def _update(self, statistics: Statistics) -> Tensor:
-        counts, sums = statistics["sums"][:, :1].clamp(min=1e-12), statistics["sums"][:, 1:]
-        weight = statistics["weight"]
-        explained = (sums / counts).T @ sums / weight
-        within = statistics["products"] / weight - explained
-        within = (within + within.T) / 2  # pursuit would amplify the rounding
-        # With a frame a class, the difference is only rounding, and may be negative.
-        within.diagonal().add_(1e-6 * explained.trace())
-        if (counts > 1e-12).sum() > 1:
-            signal = explained - outer(sums.sum(0) / weight) + self.generic * within
+        scatter = class_scatter(statistics)
+        within = (scatter.within + scatter.within.T) / 2  # pursuit would amplify the rounding
+        # With one frame in each class, `within` is only rounding error, and may be negative.
+        within.diagonal().add_(1e-6 * (scatter.between.trace() + scatter.mean.square().sum()))
+        if scatter.n_classes > 1:
+            signal = scatter.between + self.generic * within
             metric = with_ridge(within, self.ridge)
         else:
             signal, metric = within, torch.eye(len(within)).to(within)
@@ -187,12 +179,12 @@ class SharedAtoms(EMModel):
         shapes = torch.block_diag(dictionary.atoms(index), torch.eye(len(within) - size).to(within))
         pair = (shapes @ part @ shapes.T for part in (signal, metric))
         mixing = discriminants(*pair).T[: self.n_atoms]
-        spread = (mixing @ shapes @ with_ridge(within, 1e-3) @ shapes.T @ mixing.T).diagonal()
+        variances = (mixing @ shapes @ with_ridge(within, 1e-3) @ shapes.T @ mixing.T).diagonal()
         self.grid = dictionary.parameters[index].float()
-        self.mixing = (mixing * spread.rsqrt()[:, None]).float()
+        self.mixing = (mixing * variances.rsqrt()[:, None]).float()
         self.steps.zero_()
         self._keep_filters()
-        return ratios.double().sum() * weight
+        return ratios.double().sum() * statistics["weight"]
 
 
 def fixed_bank(n_bands: int, n_atoms: int, n_frames: int) -> Tensor:
@@ -214,3 +206,19 @@ def fixed_bank(n_bands: int, n_atoms: int, n_frames: int) -> Tensor:
                 ripple, phase = order * math.pi / span, order % 2 * math.pi / 2
                 atoms.append((first + span / 2 - 0.5, span / 2, ripple, phase, *time))
     return torch.tensor(atoms)
+
+
+def cepstral_bank(n_bands: int, n_atoms: int) -> Tensor:
+    """Parameters [atoms, 7] of the DCT's first cosines, under one envelope as wide as the axis.
+
+    Every atom of `fixed_bank` is local, so neighbours rise and fall together with the spectrum's
+    level and tilt. These coefficients are about as uncorrelated as cepstra, which models with
+    diagonal covariances need.
+    """
+    centre, width, one_frame = (n_bands - 1) / 2, n_bands / 2, (0.0, 1.0, 0.0)
+    return torch.tensor(
+        [
+            (centre, width, order * math.pi / n_bands, order % 4 * math.pi / 2, *one_frame)
+            for order in range(n_atoms)
+        ]
+    )

@@ -38,18 +38,25 @@ class Residual:
         return covariance / (covariance * atom).sum(-1, keepdim=True).clamp(min=1e-300)
 
     def deflate(self, atom: Tensor, direction: Tensor) -> None:
-        """Step 3: x ← x − <x, atom> direction."""
-        pull = (self.moments @ atom[..., None])[..., 0]
-        pull = pull - 0.5 * (pull * atom).sum(-1, keepdim=True) * direction
-        self.energies.addcmul_(
-            *self.dictionary.project(torch.stack([direction.expand_as(pull), pull])), value=-2
-        )
-        self.moments.addcmul_(direction[..., :, None], pull[..., None, :], value=-1)
-        self.moments.addcmul_(pull[..., :, None], direction[..., None, :], value=-1)
+        """Step 3: x ← x − a d, with the coefficient a = <x, atom> and the `direction` d.
+
+        The moments R become R − d uᵀ − u dᵀ, with u = E[a x] − ½ E[a²] d.
+        """
+        cross_moment = (self.moments @ atom[..., None])[..., 0]
+        energy = (cross_moment * atom).sum(-1, keepdim=True)
+        update = cross_moment - 0.5 * energy * direction
+        pair = torch.stack([direction.expand_as(update), update])
+        on_direction, on_update = self.dictionary.project(pair)
+        self.energies.addcmul_(on_direction, on_update, value=-2)
+        self.moments.addcmul_(direction[..., :, None], update[..., None, :], value=-1)
+        self.moments.addcmul_(update[..., :, None], direction[..., None, :], value=-1)
 
 
 def pursue_energy(dictionary: GaborDictionary, moments: Tensor, n_atoms: int) -> Choice:
-    """The paper's pursuit on second moments [..., D, D]. Values are the energies E[a²]."""
+    """`equations.matching_pursuit` on second moments [..., D, D], without its stopping rule.
+
+    Values are the energies E[a²].
+    """
     residual = Residual(dictionary, moments, moments.shape[:-2])
     steps = []
     for _ in range(n_atoms):
@@ -61,7 +68,7 @@ def pursue_energy(dictionary: GaborDictionary, moments: Tensor, n_atoms: int) ->
 
 
 def pursuit_filters(atoms: Tensor) -> Tensor:
-    """Filters [..., J, D] that give the paper's coefficients of x without any deflation.
+    """Filters [..., J, D] that give `equations.pursuit_coefficients` without any deflation.
 
     Step 3 makes a_j = <x, w_j> − Σ_{i<j} <w_i, w_j> a_i, a triangular system.
     """
@@ -108,8 +115,9 @@ def pursue_likelihood(
     steps = []
     for _ in range(n_atoms):
         scale = metric.energies.reciprocal()
-        excess = (conditional.energies * scale).clamp_(min=1e-6).sub_(1)
-        gains = (second.energies * scale).sub_(excess.log1p_()).sub_(1).mul_(half_counts).sum(1)
+        log_variances = (conditional.energies * scale).clamp_(min=1e-6).sub_(1).log1p_()
+        energies = second.energies * scale
+        gains = energies.sub_(log_variances).sub_(1).mul_(half_counts).sum(1)
         gains.masked_fill_(metric.energies[:, 0] <= least, -torch.inf)
         gain, index = gains.max(-1)
         atom = dictionary.atoms(index)[:, None]

@@ -9,17 +9,19 @@ from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import EMModel, Statistics
 from smp_speechbrain.mixture.kernels import outer
 from smp_speechbrain.mixture.module import full_precision
+from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
 
 PRIOR_SLOPE = 0.8  # a channel would give 1
 PRIOR_TOKENS = 300.0
-HALF_TRUSTED_TOKENS = 20.0
+HALF_CONFIDENCE_TOKENS = 20.0
 CLASS_PENALTY = 30.0
 
 
 class VoiceNormalizer(EMModel):
     """Subtracts from each token what the speech around it predicts of it.
 
-    That speech comes as the batch's extra "voice" (see `TokenFrontEnd`).
+    That speech's local long-term spectrum is the batch's extra "voice" (see `TokenFrontEnd`).
+
     The prediction is a linear regression within the classes. Where the surroundings depend on the
     class, as when a file repeats one vowel, subtracting them would erase or leak it, so the
     regression is kept out of those directions.
@@ -62,52 +64,47 @@ class VoiceNormalizer(EMModel):
         return replace(batch, frames=batch.frames - shift[batch.sequence])
 
     def _departures(self, batch: Batch) -> Tensor:
-        """The voices less the usual one, times their trust: [B, D]."""
+        """The long-term spectra less the usual one, times their confidence: [B, D]."""
         require_features(batch.frames, len(self.centre))
-        trust, voices = _voices(batch)
-        return trust * (voices - self.centre)
+        confidence, voices = _voices(batch)
+        return confidence * (voices - self.centre)
 
     def _initialize(self, sample: Batch) -> None:
         require_features(sample.frames)
-        trust, voices = _voices(sample)
-        self.centre = (trust * voices).sum(0) / trust.sum().clamp(min=1e-12)
+        confidence, voices = _voices(sample)
+        self.centre = (confidence * voices).sum(0) / confidence.sum().clamp(min=1e-12)
         self.slopes = 0 * outer(self.centre)
         self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
 
     def _accumulate(self, batch: Batch) -> Statistics:
         batch.require_classes(int(self.n_classes))
         batch = batch.observed()
-        weights, owner = batch.frame_weights.double()[:, None], batch.sequence
-        both = torch.cat([self._departures(batch)[owner], batch.frames - self.centre], 1)
-        sums = both.new_zeros(int(self.n_classes), 1 + both.shape[1])
-        sums.index_add_(0, batch.classes[owner], torch.cat([weights, weights * both], 1))
-        return {
-            "sums": sums,
-            "products": (weights * both).T @ both,
-            "trust": (weights * _voices(batch)[0][owner]).sum(),
-            "log_likelihood": sums.new_zeros(()),
-            "weight": weights.sum(),
-        }
+        # Each row is the regression's input, followed by its target.
+        pairs = torch.cat([self._departures(batch)[batch.sequence], batch.frames - self.centre], 1)
+        confidence = _voices(batch)[0][batch.sequence, 0]
+        statistics = class_statistics(replace(batch, frames=pairs), int(self.n_classes))
+        return statistics | {"confidence": (batch.frame_weights * confidence).sum()}
 
     def _update(self, statistics: Statistics) -> Tensor:
-        counts, sums = statistics["sums"][:, :1].clamp(min=1e-12), statistics["sums"][:, 1:]
-        size, weight, trust = len(self.centre), statistics["weight"], statistics["trust"]
-        explained = (sums / counts).T @ sums
-        within = statistics["products"] - explained
-        between = (explained - outer(sums.sum(0)) / weight)[:size, :size]
-        variance = (within.diagonal()[size:].mean() / weight).clamp(min=1e-6)
-        prior = PRIOR_TOKENS * variance * torch.eye(size).to(within)
+        """Ridge regression of the token on the long-term spectrum, around `PRIOR_SLOPE`."""
+        scatter, n_tokens = class_scatter(statistics), statistics["weight"]
+        voice, token = slice(len(self.centre)), slice(len(self.centre), None)
+        cross_covariance = scatter.within[voice, token]
+        token_variance = scatter.within[token, token].diagonal().mean().clamp(min=1e-6)
+        identity = torch.eye(len(self.centre)).to(cross_covariance)
+        prior = PRIOR_TOKENS / n_tokens * token_variance * identity
         slopes = torch.linalg.solve(
-            within[:size, :size] + CLASS_PENALTY * between + prior,
-            within[:size, size:] + PRIOR_SLOPE * prior,
+            scatter.within[voice, voice] + CLASS_PENALTY * scatter.between[voice, voice] + prior,
+            cross_covariance + PRIOR_SLOPE * prior,
         )
-        # Isolated words have no surroundings, and so give no usual voice to compare with.
-        self.slopes = slopes * trust / (trust + HALF_TRUSTED_TOKENS)
-        return (self.slopes * within[:size, size:]).sum() / (2 * variance)
+        # Isolated words have no surroundings, and so give no usual spectrum to compare with.
+        confidence = statistics["confidence"]
+        self.slopes = slopes * confidence / (confidence + HALF_CONFIDENCE_TOKENS)
+        return n_tokens * (self.slopes * cross_covariance).sum() / (2 * token_variance)
 
 
 def _voices(batch: Batch) -> tuple[Tensor, Tensor]:
-    """Each sequence's trust [B, 1] and voice [B, D]."""
+    """Each sequence's confidence [B, 1] and local long-term spectrum [B, D]."""
     if "voice" not in batch.extras:
         voice = batch.frames.new_zeros(len(batch), 1 + batch.frames.shape[1]).double()
     else:

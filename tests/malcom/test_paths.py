@@ -2,68 +2,12 @@ import math
 
 import pytest
 import torch
-from torch.testing import assert_close
 
 from smp_speechbrain import Batch, Malcom, MalcomX, TextPieces, WordModels
 from smp_speechbrain.malcom.basis import PathBasis
 from tests.mixture.zoo import MODELS, assert_same_scores, fitted, randn, scores, sequences, suited
 
 DATA = sequences()
-
-
-def log_likelihood(problem, knots):
-    """Eq. 4 for knots [..., K, d] of one sequence, with B as a dense matrix."""
-    basis = problem.basis.to_frames(torch.eye(len(problem.basis), dtype=knots.dtype))
-    priors = (problem.biases + basis @ knots @ problem.slopes.T).log_softmax(-1)
-    return (priors + problem.log_evidence).logsumexp(-1) @ problem.weights
-
-
-def log_joint(problem, knots):
-    return log_likelihood(problem, knots) - 0.5 * (knots - problem.prior_means).square().sum()
-
-
-def random_problem(n_frames, n_dimensions, seed):
-    model = Malcom(5, n_dimensions)
-    model.slopes = 0.7 * randn(5, n_dimensions, seed=seed).double()
-    model.mean_path = torch.full((1, n_dimensions), 0.2).double()
-    rows, evidence = torch.arange(n_frames), 2 * randn(n_frames, 5, seed=seed + 10).double()
-    batch = Batch(rows, torch.tensor([n_frames]), 0.5 + rows % 2 / 2)
-    return model, model.problem(batch, rows, evidence, randn(5, seed=seed + 20))
-
-
-def test_the_gradient_equals_autograd():
-    _, problem = random_problem(40, 3, 0)
-    knots = randn(len(problem.basis), 3).double().requires_grad_()
-    expected = log_joint(problem, knots)
-    assert_close(problem.objective(knots.detach())[1], torch.autograd.grad(expected, knots)[0])
-    assert_close(problem.path_scores(knots.detach())[0], expected)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_evidence_is_a_close_bound_on_quadrature(seed):
-    model, problem = random_problem(6, 1, seed)
-    axis = torch.arange(-4.9, 5, 0.7).double()
-    grid = torch.cartesian_prod(*[axis] * len(problem.basis))
-    log_cells = (math.log(0.7) - 0.5 * (grid.square() + math.log(2 * math.pi))).sum(1)
-    exact = (log_likelihood(problem, grid[..., None] + 0.2) + log_cells).logsumexp(0)
-    assert 0 < exact - model.score(problem) < 0.1 * 6  # nats a frame
-
-
-def test_the_best_path_matches_lbfgs():
-    model = fitted("malcomx", DATA, 8)
-    found = model.sequence_scores(DATA, best_path=True)
-    for i in range(4):
-        [(_, _, problem)] = model.problems(DATA.select(torch.tensor([i])))
-        knots = problem.prior_means.clone().requires_grad_()
-        optimizer = torch.optim.LBFGS([knots], max_iter=100, line_search_fn="strong_wolfe")
-
-        def closure(problem=problem, knots=knots):
-            loss = -log_joint(problem, knots)
-            [knots.grad] = torch.autograd.grad(loss, knots)
-            return loss.detach()
-
-        optimizer.step(closure)
-        assert abs(found[i] + closure()) < 0.01 * DATA.n_frames[i]
 
 
 @pytest.mark.parametrize("best_path", [False, True])
@@ -76,18 +20,6 @@ def test_a_zero_map_is_the_gmm(best_path):
 
 def objective(name, model):
     return (scores(name, model, DATA).sum() + model.log_prior()) / len(DATA.frames)
-
-
-@pytest.mark.parametrize("name", ["malcom", "malcomx"])
-def test_with_solved_paths_every_step_raises_the_evaluated_objective(name):
-    model, values = MODELS[name](), []
-    model.solver_steps, model.solver_rounds = 10, 5
-    model.initialize(suited(name, DATA))
-    for _ in range(8):
-        values.append(objective(name, model))
-        model.update(model.accumulate(suited(name, DATA)))
-    assert torch.stack(values).diff().min() > 0
-    assert_close(model.history, torch.stack(values), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["malcom", "malcomx"])

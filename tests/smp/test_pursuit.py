@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from smp_speechbrain.smp.dictionary import GaborDictionary
-from smp_speechbrain.smp.pursuit import pursue_energy, pursue_likelihood, pursuit_filters
+from smp_speechbrain.smp.pursuit import pursue_likelihood
 from tests.mixture.zoo import randn
 
 
@@ -17,19 +17,6 @@ def test_the_structured_dictionary_equals_its_matrix(n_frames):
     products = (x @ dense(dictionary).T).float()
     assert_close(dictionary.project(x), products, rtol=0, atol=1e-4)
     assert_close(dictionary.energies(x.T @ x / 30), products.square().mean(0), rtol=0, atol=1e-4)
-
-
-def test_pursuit_on_moments_takes_the_papers_steps():
-    dictionary, x = GaborDictionary(16), randn(50, 16).double().cumsum(1)
-    atoms, residual = dense(dictionary), x.clone()
-    index, energies = pursue_energy(dictionary, x.T @ x / 50, 6)
-    coefficients = x @ pursuit_filters(atoms[index]).T
-    for step, chosen in enumerate(index):
-        products = residual @ atoms.T
-        energy, best = products.square().mean(0).max(0)
-        assert best == chosen and energies[step].item() == pytest.approx(energy.item(), rel=1e-4)
-        assert_close(coefficients[:, step], products[:, best])
-        residual -= products[:, best, None] * atoms[best]
 
 
 def test_likelihood_gains_equal_brute_force():

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from smp_speechbrain import Batch, GaussianClassifier, SharedAtoms, TokenSpectra, VoiceNormalizer
 from smp_speechbrain.dataio.noise import filtered
-from smp_speechbrain.inference.system import System
+from smp_speechbrain.inference.classifiers import ClassifierSystem
 from smp_speechbrain.lobes.frames import Excerpt
 from tests.mixture.zoo import randn
 
@@ -21,9 +21,13 @@ FRAMES = VOWELS + CHANNELS + 0.3 * randn(30000, 4, seed=3)
 RATE = 16000
 
 
-def with_voice(voices, trust=1.0, size=30000):
-    voice = torch.nn.functional.pad(voices, (1, 0), value=trust)
+def with_voice(voices, confidence=1.0, size=30000):
+    voice = torch.nn.functional.pad(voices, (1, 0), value=confidence)
     return Batch.from_rows(FRAMES, LABELS).with_extras(voice=voice).select(torch.arange(size))
+
+
+def system_with(transform):
+    return ClassifierSystem("vowels", None, transform, GaussianClassifier())
 
 
 def class_means(frames):
@@ -48,14 +52,14 @@ def test_surroundings_that_tell_the_class_neither_erase_nor_leak_it(size, neighb
 
 
 def test_isolated_words_are_left_alone_in_training_and_in_use():
-    alone, surrounded = with_voice(CHANNELS + 9, trust=0.0), with_voice(CHANNELS + 9)
+    alone, surrounded = with_voice(CHANNELS + 9, confidence=0.0), with_voice(CHANNELS + 9)
     for train, test in ((alone, surrounded), (surrounded, alone)):
         assert torch.equal(VoiceNormalizer().fit_batches([train]).transform(test).frames, FRAMES)
 
 
 def test_noise_and_warps_move_with_the_frames():
     batch = with_voice(CHANNELS).with_extras(noise=FRAMES - 1, warps=FRAMES[:, None] + 1)
-    moved = System("vowels", None, VoiceNormalizer().fit_batches([batch])).transformed(batch)
+    moved = system_with(VoiceNormalizer().fit_batches([batch])).transformed(batch)
     assert (moved.frames - VOWELS).std() < 0.35
     assert_close(
         (moved.extras["noise"] + 1, moved.extras["warps"][:, 0] - 1), (moved.frames, moved.frames)
@@ -64,7 +68,7 @@ def test_noise_and_warps_move_with_the_frames():
 
 def test_warps_pass_through_any_transform():
     batch = Batch.from_rows(FRAMES[:9]).with_extras(warps=FRAMES[:9, None].flip(0))
-    moved = System("vowels", None, SharedAtoms(4, 2)).transformed(batch)
+    moved = system_with(SharedAtoms(4, 2)).transformed(batch)
     assert_close(moved.extras["warps"][:, 0], moved.frames.flip(0))
 
 
@@ -111,8 +115,8 @@ def test_warps_move_a_peak_and_are_averaged_over():
     batch = front_end([Excerpt(tone, 0.1, 0.3) for tone in tones])
     assert torch.equal(batch.extras["warps"][0].argmax(1), batch.frames[1:].argmax(1))
 
-    system = System("vowels", front_end, None, GaussianClassifier().fit(FRAMES, LABELS))
-    system.labels = ["a", "b", "c"]
+    system = ClassifierSystem("vowels", front_end, None, GaussianClassifier().fit(FRAMES, LABELS))
+    system.labels, system.log_priors = ["a", "b", "c"], torch.zeros(3)
     batch = Batch.from_rows(FRAMES[:5]).with_extras(warps=FRAMES[5:15].view(5, 2, 4))
     middle, low, high = (
         system.model.log_prob(x).exp() for x in (batch.frames, *batch.extras["warps"].unbind(1))
