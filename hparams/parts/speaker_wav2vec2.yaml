@@ -16,6 +16,8 @@ first_layer: 2              # the lowest transformer block whose output is used;
                             # of the training audio
 last_layer: 4               # the highest one; those above it are never computed. Higher layers say
                             # more about the words and less about the speaker
+piece_seconds: 2.0          # the most audio that the encoder hears at once. Its frames depend on all
+                            # that it hears, so short pieces make long and short recordings alike
 hop_length: 20              # ms from one frame to the next; it must be the encoder's own
 speech_range_db: 25         # frames this many dB under the recording's peak count as silence
 n_discriminants: 96         # features a frame after the projection; more need more training data
@@ -23,6 +25,7 @@ generic: 0.1                # share of the within-speaker covariance that is add
                             # between-speaker one; more relies less on who the training speakers are
 ridge: 0.1                  # share of the mean variance that is added to the within-speaker
                             # covariance in every direction; more guards against overfitting
+n_components: 16            # the most Gaussians in the UBM; more need more data and time
 
 # A plain module from waveforms to frames.
 encoder: !new:smp_speechbrain.Wav2Vec2Layers
@@ -30,10 +33,11 @@ encoder: !new:smp_speechbrain.Wav2Vec2Layers
     revision: !ref <wav2vec2_revision>
     first_layer: !ref <first_layer>
     last_layer: !ref <last_layer>
+    piece_seconds: !ref <piece_seconds>
     sample_rate: !ref <sample_rate>
     hop_length: !ref <hop_length>
 
-# Levels the audio, runs the encoder on it in pieces, and marks the frames that hold speech.
+# Levels the audio, runs the encoder on it, and marks the frames that hold speech.
 front_end: !new:smp_speechbrain.ModuleFrames
     module: !ref <encoder>
     sample_rate: !ref <sample_rate>

@@ -61,6 +61,10 @@ class Wav2Vec2Layers(Configured):
         the n-th transformer block, or for 0 the input of the first.
     last_layer : int, default 4
         The highest layer that is used. Higher layers say more about words and less about speakers.
+    piece_seconds : float or None, default 2
+        A longer waveform is encoded in equal pieces of at most this length, which do not hear each
+        other. The encoder normalises and attends over all that it hears, so without pieces the
+        frames of a long enrolment differ from those of a short test. None encodes it whole.
     revision : str, optional
         A branch, tag or commit on the hub, or the hash of a folder. The constructor replaces it by
         the commit or hash that it finds, so a saved system refuses any other weights.
@@ -86,6 +90,7 @@ class Wav2Vec2Layers(Configured):
         source: str = "facebook/wav2vec2-base-960h",
         first_layer: int = 2,
         last_layer: int = 4,
+        piece_seconds: float | None = 2.0,
         revision: str | None = None,
         sample_rate: int = 16000,
         hop_length: float | None = None,
@@ -93,6 +98,8 @@ class Wav2Vec2Layers(Configured):
         super().__init__()
         require_at_least(0, first_layer=first_layer)
         require_at_least(first_layer, last_layer=last_layer)
+        if piece_seconds is not None:
+            require_at_least(0.1, piece_seconds=piece_seconds)
         encoder = find_encoder(str(source), None if revision is None else str(revision))
         if last_layer > encoder.n_layers:
             raise InputError(
@@ -111,7 +118,7 @@ class Wav2Vec2Layers(Configured):
             )
         self.source, self.revision = encoder.source, encoder.revision
         self.first_layer, self.last_layer = first_layer, last_layer
-        self.sample_rate = sample_rate
+        self.piece_seconds, self.sample_rate = piece_seconds, sample_rate
         self.frame_seconds = encoder.hop / sample_rate
 
     @torch.no_grad()
@@ -119,13 +126,26 @@ class Wav2Vec2Layers(Configured):
     def forward(self, wavs: Tensor) -> Tensor:
         """The layers' frames, on the device of `wavs`. Even the shortest waveform gets one."""
         encoder, network = load_encoder(self.source, self.revision, self.last_layer, wavs.device)
-        wavs = wavs.float()
-        if encoder.normalises:
-            variance, mean = torch.var_mean(wavs, dim=1, correction=0, keepdim=True)
-            wavs = (wavs - mean) / (variance + VARIANCE_FLOOR).sqrt()
-        wavs = nn.functional.pad(wavs, (0, max(0, encoder.window - wavs.shape[1])))
-        hidden_states = network(wavs, output_hidden_states=True).hidden_states
-        return torch.cat(hidden_states[self.first_layer : self.last_layer + 1], dim=2)
+        frames = []
+        for piece in self._pieces(wavs.float(), encoder):
+            if encoder.normalises:
+                variance, mean = torch.var_mean(piece, dim=1, correction=0, keepdim=True)
+                piece = (piece - mean) / (variance + VARIANCE_FLOOR).sqrt()
+            layers = network(piece, output_hidden_states=True).hidden_states
+            frames.append(torch.cat(layers[self.first_layer : self.last_layer + 1], dim=2))
+        return torch.cat(frames, dim=1)
+
+    def _pieces(self, wavs: Tensor, encoder: "Encoder") -> list[Tensor]:
+        """Stretches that overlap just enough to give the same frame times as the whole."""
+        window, hop = encoder.window, encoder.hop
+        wavs = nn.functional.pad(wavs, (0, max(0, window - wavs.shape[1])))
+        if self.piece_seconds is None:
+            return [wavs]
+        n_frames = 1 + (wavs.shape[1] - window) // hop
+        n_pieces = math.ceil(n_frames / max(1, round(self.piece_seconds / self.frame_seconds)))
+        starts = [hop * (n_frames * i // n_pieces) for i in range(n_pieces)]
+        ends = [start + window - hop for start in starts[1:]] + [wavs.shape[1]]
+        return [wavs[:, start:end] for start, end in zip(starts, ends, strict=True)]
 
 
 class DiscriminantProjection(EMModel):

@@ -53,6 +53,16 @@ def test_frames_are_the_hidden_states_of_transformers(tmp_path, style, normalise
         torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("size", [3599, 3600, 3919, 9000])
+def test_pieces_keep_the_frame_times_and_do_not_hear_each_other(folder, size):
+    wavs, whole = randn(1, size), Wav2Vec2Layers(folder, piece_seconds=None)
+    found = Wav2Vec2Layers(folder, piece_seconds=0.2)(wavs)
+    assert found.shape == whole(wavs).shape
+    n_first = {3599: 10, 3600: 5, 3919: 5, 9000: 9}[size]
+    first_piece = wavs if n_first == found.shape[1] else wavs[:, : 320 * n_first + 80]
+    torch.testing.assert_close(found[:, :n_first], whole(first_piece))
+
+
 def test_upper_layers_are_not_run(folder, monkeypatch):
     block, calls = modeling_wav2vec2.Wav2Vec2EncoderLayer, []
     forward = block.forward
