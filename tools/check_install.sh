@@ -77,4 +77,32 @@ ours = [path.relative_to(root / "hparams") for path in (root / "hparams").rglob(
 missing = [str(path) for path in ours if not (installed / path).exists()]
 assert not missing, f"not installed: {missing}"
 END
+
+# Somebody else's front end, back end and corpus, through a copied recipe.
+cp -R "$root/examples/plda" plda
+{
+  echo file,person,side
+  for path in demo/corpus/*/*/*/*.WAV; do
+    case $path in */SA?.WAV) side='test' ;; *) side=train ;; esac
+    echo "$path,$(basename "$(dirname "$path")"),$side"
+  done
+} >index.csv
+venv/bin/python plda/train.py plda/plda.yaml --data_folder . --output_folder own --noprogressbar
+if venv/bin/smp-speechbrain identify own/models/plda "$recording" 2>refusal.txt; then
+  echo "A model with foreign code was loaded without --allow_code." >&2 && exit 1
+fi
+grep -e --allow_code refusal.txt
+venv/bin/smp-speechbrain identify own/models/plda demo/corpus/*/*/*/SA?.WAV --allow_code --json \
+  >identified.json
+venv/bin/python - <<'END'
+import json
+from pathlib import Path
+
+records = [json.loads(line) for line in Path("identified.json").read_text().splitlines()]
+accuracy = sum(row["best"] == Path(row["path"]).parent.name for row in records) / len(records)
+tested = json.loads(Path("own/results.json").read_text())[0]
+assert tested["metric"] == "accuracy" and tested["n"] == len(records), tested
+assert abs(accuracy - tested["value"]) < 1e-9, (accuracy, tested)
+assert accuracy > 0.5, accuracy  # chance is 1 in 24
+END
 echo "The installed package works outside the checkout."

@@ -162,8 +162,8 @@ in_parallel() {
 experiment() {
   local launch=smp own=()
   [ "$nj" -eq 1 ] || [ "$1" = report ] || launch=in_parallel
-  # These two load only the models that the stage before them saved.
-  case $1 in enrol | score) own=(--allow_code=true) ;; esac
+  # Models that this very run has trained hold no code but that of the user's own YAML.
+  case $1 in enrol | score) [ "$stage" -gt 3 ] || own=(--allow_code=true) ;; esac
   "$launch" "$task" --stage "$1" --data_folder "$data" "${reading_data[@]}" \
     ${options[@]+"${options[@]}"} ${own[@]+"${own[@]}"} "--overwrite=$overwrite" --output_folder "$exp"
 }

@@ -10,7 +10,7 @@ from smp_speechbrain.experiments.experiment import Experiment
 from smp_speechbrain.experiments.phonetics import atom_records
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.system import System
-from smp_speechbrain.lobes.features import ANALYSIS, SMPFeatures
+from smp_speechbrain.lobes.features import SMPFeatures
 from smp_speechbrain.report.tables import records_csv
 
 
@@ -34,11 +34,8 @@ def run(experiment: Experiment) -> str:
     storage.write_system(brain.system, folder, outputs)
     records = atom_records(features.atoms.atoms, features.spectrum.axis)
     outputs.write_text(folder / "atoms.csv", records_csv(records))
-    settings = features.settings()
-    arguments = {name: settings[name] for name in ANALYSIS if settings[name] is not None}
-    lines = yaml.safe_dump(
-        arguments | {"atoms_file": str(path)}, sort_keys=False, allow_unicode=True, width=10**6
-    )
+    arguments = features.analysis_settings() | {"atoms_file": str(path)}
+    lines = yaml.safe_dump(arguments, sort_keys=False, allow_unicode=True, width=10**6)
     text = "compute_features: !new:smp_speechbrain.SMPFeatures\n" + "".join(
         f"    {line}\n" for line in lines.splitlines()
     )

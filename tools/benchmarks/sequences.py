@@ -41,7 +41,7 @@ def autograd_paths(model: smp.MalcomX, feats: torch.Tensor, max_iter: int) -> to
         optimizer.step(loss)
         return -loss().detach() / len(evidence)
 
-    evidence = model.log_evidence(feats.flatten(0, 1)).unflatten(0, feats.shape[:2])
+    evidence = model.log_emissions(feats.flatten(0, 1)).unflatten(0, feats.shape[:2])
     return torch.stack([solve(own) for own in evidence])
 
 
