@@ -234,7 +234,7 @@ class DiscriminantProjection(EMModel):
         directions = discriminants(signal, with_ridge(within, self.ridge)).T[: self.n_discriminants]
         ratios = (directions @ signal * directions).sum(1)
         variances = (directions @ with_ridge(within, 1e-3) * directions).sum(1)
-        self.directions = (directions / variances.sqrt()[:, None]).float()
+        self.directions = (directions / variances.sqrt()[:, None]).float().contiguous()
         self.centre = self.centre + scatter.mean.float()
         return ratios.sum() * statistics["weight"]
 
