@@ -10,9 +10,9 @@ baselines: [mfcc_gmm]       # the report tests the difference from these, if the
 
 n_mels: 64                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 48                  # cepstral coefficients, at most n_mels; more keep finer spectral detail
-n_components: 16            # Gaussians for each speaker; more need more speech
-covariance: diagonal        # diagonal or full; full models correlations, and needs more data
-shrinkage: 0                # imagined frames of the pooled covariance that each Gaussian gets; 0 is
+n_components: 4             # Gaussians for each speaker; more need more speech
+covariance: full            # diagonal or full; full models correlations, and needs more data
+shrinkage: 200              # imagined frames of the pooled covariance that each Gaussian gets; 0 is
                             # the paper's maximum likelihood
 variance_floor: 0.01        # a Gaussian's least variance, as a share of the data's; stops collapse
 n_dimensions: 8             # dimensions of the continuity map, the space in which the hidden path
