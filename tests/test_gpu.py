@@ -18,6 +18,7 @@ from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.module import full_precision
 from tests.brains.training import train
+from tests.mixture.every_module import save_tiny_wav2vec2
 from tests.mixture.zoo import MODELS, fitted, randn, scores, sequences
 
 DEVICE = "cuda:0"
@@ -173,7 +174,10 @@ def test_shipped_systems_train_here_and_load_anywhere(
 ):
     systems = [*Settings(task, {}).shipped_systems(), *["smp_mmi"] * (task == "vowels")]
     data = word_folders if task == "words" else synthetic_corpus
-    cli.experiment(task, data, tmp_path, systems=",".join(systems), device="cuda", **TASKS[task])
+    options = TASKS[task] | {"systems": ",".join(systems), "device": "cuda"}
+    if task == "speakers":
+        options["wav2vec2_source"] = save_tiny_wav2vec2(tmp_path / "encoder")
+    cli.experiment(task, data, tmp_path, **options)
     samples = read_audio(speaker_recording[1], 16000)
     for name in systems:
         on_gpu, on_cpu = (

@@ -129,6 +129,12 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
     "mfcc_frames": (lambda: smp.SpeechFrames(MFCC), from_excerpts),
     "spectra": (lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.1), from_excerpts),
     "cepstra": (lambda: smp.TokenCepstra(MFCC, n_frames=3), from_excerpts),
+    "module_frames": (lambda: smp.ModuleFrames(smp.LogMel()), from_excerpts),
+    "module_transform": (lambda: smp.ModuleTransform(torch.nn.Tanh()), projected),
+    "network": (
+        lambda: smp.NetworkClassifier(torch.nn.LazyLinear(3), 1).fit_batches([DATA]),
+        lambda module, _: module.class_scores(DATA),
+    ),
     "stored": (smp.StoredFeatures, from_matrices),
     "log_mel": (smp.LogMel, from_wavs),
     "features": (lambda: smp.SMPFeatures(True, True, n_atoms=6, n_frames=3).fit(WAVS), from_wavs),

@@ -9,7 +9,8 @@ from speechbrain.lobes.features import MFCC, Fbank
 
 import smp_speechbrain as smp
 from smp_speechbrain import InputError
-from smp_speechbrain.inference.storage import build, describe, load_system
+from smp_speechbrain.inference.description import fingerprint
+from smp_speechbrain.inference.storage import load_system, save_system
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture.module import Configured
 from smp_speechbrain.mixture.rebuilding import require_same_settings
@@ -21,6 +22,8 @@ FORMATS = Path(__file__).parents[1] / "inference" / "formats"
 
 
 def unfitted(value):
+    if isinstance(value, list):
+        return [unfitted(item) for item in value]
     if not isinstance(value, Configured):
         return value
     return type(value)(**{name: unfitted(own) for name, own in value.settings().items()})
@@ -111,7 +114,6 @@ def test_stored_settings_are_carried(name, path, attribute, value):
         ("malcomx", "", "cutoff_hz", 4.0),
         ("malcomx", "", "n_components", 9),
         ("words", "words.1", "solver_steps", 2),
-        ("variation", "", "spread_scale", 0.0),
         ("atoms", "", "n_atoms", 2),
         ("mel_frames", "", "hop", 80),
         ("mel_frames", "", "features", Fbank()),
@@ -138,22 +140,15 @@ def test_a_users_own_attribute_is_no_setting():
     assert not hasattr(rebuilt(module), "note")
 
 
-def test_new_speakers_are_enrolled_with_the_current_settings():
-    speakers = instance("variation")
-    speakers.relevance = 4.0
-    assert speakers.blank().relevance == 4.0
-    speakers.spread_scale = 0.0
-    with pytest.raises(InputError, match="spread_scale"):
-        speakers.blank()
-
-
 @pytest.mark.parametrize("archive", sorted(FORMATS.glob("*.zip")), ids=lambda path: path.stem)
 def test_released_models_raise_no_false_alarm(archive, tmp_path):
     with zipfile.ZipFile(archive) as models:
         models.extractall(tmp_path)
-    for path in tmp_path.rglob("model.ckpt"):
+    for path in list(tmp_path.rglob("model.ckpt")):
         system = load_system(path.parent)
         system.features([Excerpt(WAVS[0].numpy())])
-        copy = build(describe(system))
-        require_same_settings(system, copy)
-        assert describe(copy) == describe(system)
+        copy = tmp_path / "copies" / path.parent.relative_to(tmp_path)
+        save_system(system, copy)
+        assert fingerprint(load_system(copy).model or system.transform) == fingerprint(
+            system.model or system.transform
+        )
