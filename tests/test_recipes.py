@@ -178,6 +178,16 @@ def test_an_edit_to_the_pipeline_or_a_manifest_changes_the_model(train_speakers,
     assert train_speakers().system.labels == ["anna", *plain.system.labels[1:]]
 
 
+def test_the_seed_fixes_a_random_pipeline(train_speakers):
+    call = 'allow_pipes=hparams["allow_pipes"])'
+    noisy = {"old": call, "new": call + '.roll(__import__("random").randrange(999))'}
+    sources = [
+        [clip.source for clip in train_speakers("--seed", seed, **noisy).train_clips]
+        for seed in (0, 0, 1)
+    ]
+    assert sources[0] == sources[1] != sources[2]
+
+
 def test_debug_is_quick_and_replaces_no_result(train_speakers, tmp_path):
     brain = train_speakers(
         "--debug", "--debug_batches", 1, "--number_of_epochs", 9, "--tolerance", 0

@@ -7,14 +7,11 @@ import torch
 from speechbrain.processing.PLDA_LDA import PLDA, Ndx, StatObject_SB, fast_PLDA_scoring
 from torch import Tensor
 
-from smp_speechbrain import Batch, Gallery, SpeakerBackEnd
+from smp_speechbrain import Batch, Gallery, InputError, SpeakerBackEnd
 
 
 class PLDABackEnd(SpeakerBackEnd):
-    """vector = mean + voices @ speaker + noise, where noise has the covariance `residual`.
-
-    Training needs more recordings than a vector has values.
-    """
+    """vector = mean + voices @ speaker + noise, where noise has the covariance `residual`."""
 
     def __init__(self, n_voices: int) -> None:
         super().__init__()
@@ -24,7 +21,13 @@ class PLDABackEnd(SpeakerBackEnd):
     def fit_batches(self, batches: Sequence[Batch]) -> None:
         """Train on labelled recordings, before anybody is enrolled."""
         vectors, speakers = self._labelled_vectors(batches)
-        plda = PLDA(rank_f=min(self.n_voices, len(speakers.unique()) - 1))
+        n_speakers, size = len(speakers.unique()), vectors.shape[1]
+        if len(vectors) <= size + n_speakers:
+            raise InputError(
+                f"PLDA needs over {size + n_speakers} training recordings, and has {len(vectors)}. "
+                "Add recordings, or lower --n_cepstra."
+            )
+        plda = PLDA(rank_f=min(self.n_voices, n_speakers - 1))
         plda.plda(_statistics(vectors, speakers))
         self.mean, self.voices, self.residual = map(torch.tensor, (plda.mean, plda.F, plda.Sigma))
 

@@ -10,18 +10,18 @@ n_dimensions: 8             # dimensions of the continuity map, the space in whi
 cutoff_hz: 8.0              # Hz above which the path has little energy; lower makes it smoother
 solver_steps: 5             # L-BFGS steps to find each path; more are slower and more exact
 map_epochs: 2               # the most epochs that train the continuity map, after the UBM
-bias_scale: 0.5             # share of a speaker's log weight ratios that is added to the map's
-                            # biases; 0 gives everybody the same map
+bias_scale: 0.5             # how far each speaker's map favours the Gaussians that they use more
+                            # than other people do; 0 gives everybody the same map
 path_weight: 3.0            # multiplies the frames' weights against the path's prior; more lets the
                             # path follow the frames more closely
 realign: false              # true finds each path with the speaker's own means, and replaces
                             # MapMeans too, which is slower; false finds it with the UBM's
 shortlist: 5                # in identification, paths are scored for only this many best speakers;
                             # more are slower. Verification does not use it
-n_drift: 24                 # factors of the time-varying offset of the means: this many global
-                            # ones, and as many for each speaker; 0 is off
-drift_spacing: 25           # frames between the knots of that offset; fewer let it move faster
-drift_epochs: 4             # the most epochs that train the global loading matrix of that offset
+n_drift: 24                 # the drift lets the Gaussians' means wander slowly during a recording,
+                            # in this many shared directions and as many of the speaker's; 0 is off
+drift_spacing: 25           # frames between the points that fix the drift; fewer let it move faster
+drift_epochs: 4             # the most epochs that learn the drift's shared directions
 
 # The UBM with a continuity map, which gives the mixture's weights at each point of a path.
 malcom: !new:smp_speechbrain.MalcomX
@@ -51,10 +51,10 @@ model: !new:smp_speechbrain.GMMBackEnd
             top_k: !ref <top_k>
         - !new:smp_speechbrain.ResidualCovariance  # the frames' scatter around the means
             spread_scale: !ref <spread_scale>
-        - !apply:smp_speechbrain.path_term  # the paper's path: moving weights, replacing MapWeights
+        - !apply:smp_speechbrain.path_term  # MALCOM X's moving weights, in place of MapWeights
             realign: !ref <realign>
             bias_scale: !ref <bias_scale>
             path_weight: !ref <path_weight>
-        - !new:smp_speechbrain.MeanPath  # a time-varying factor-analysis offset of the means
+        - !new:smp_speechbrain.MeanPath  # the drift: a slow offset of the means
             n_drift: !ref <n_drift>
             drift_spacing: !ref <drift_spacing>

@@ -14,8 +14,8 @@ n_atoms: 96                 # features a frame, learned from as many Gabor atoms
 n_ripples: 8                # features at each place in the spectrum that measure how strong the
                             # harmonics are, each at another spacing; 0 uses atoms alone
 n_frames: 1                 # frames that an atom spans; above 1, atoms also describe change in time
-generic: 0.02               # share of the within-speaker covariance added to the between-speaker
-                            # one; more makes the atoms depend less on the training speakers
+generic: 0.02               # credit that an atom gets for any variation in speech, beside that
+                            # between the training speakers; more suits new speakers better
 ridge: 0.02                 # white noise, as a share of the variance, assumed when atoms are
                             # chosen; more avoids directions in which the spectrum hardly varies
 

@@ -19,19 +19,19 @@ relevance: 8                # MAP relevance factor: the frames that move a mean 
                             # UBM to the speaker's own; more keeps speakers nearer the UBM
 offset_scale: 0.8           # share of a speaker's offsets from the UBM's means that is expected to
                             # recur in another recording; 1 is textbook MAP
-session_share: 0.6          # within-speaker covariance interpolation, from 0 (off) to 1: discounts
-                            # the directions in which one speaker's speech varies
+session_share: 0.6          # from 0 (off) to 1: how far scoring ignores the kinds of difference
+                            # that also occur between two stretches of one person's speech
 weight_scale: 0.4           # weight in the score of the adapted mixture weights; 0 ignores them
 top_k: 0                    # above 0, each speaker's mixture rescores this many best Gaussians of
                             # each frame; 0 keeps the UBM's posteriors, which is faster
 spread_scale: 0.1           # weight in the score of each speaker's residual covariance; 0 is off
 acoustic_scale: 0.25        # power on the densities when frames are assigned to Gaussians; below 1
                             # it softens the posteriors
-persistence: 0.3            # burstiness weighting: a frame's weight is divided by 1 + this × its
-                            # Gaussian's count nearby, so held sounds count less; 0 is off
+persistence: 0.3            # makes a long-held sound count less (burstiness weighting): a frame's
+                            # weight is divided by 1 + this × the like frames nearby; 0 is off
 reach: 25                   # frames on either side that burstiness weighting counts as nearby
 
-# The UBM.
+# The universal background model (UBM): one Gaussian mixture of everybody's speech.
 universal: !new:smp_speechbrain.GaussianMixture
     n_components: !ref <n_components>
     frames_per_component: !ref <frames_per_component>

@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
     enrol: str
     test: str
-    target: bool
+    target: bool | None  # None in a blind list
 
 
 def is_data_dir(folder: PathLike) -> bool:
@@ -107,22 +107,29 @@ def read_features(clip: Clip) -> np.ndarray:
 
 
 def read_trials(path: PathLike) -> list[Trial]:
-    """A Kaldi (`enrol test target|nontarget`) or VoxCeleb (`1|0 enrol test`) list, in order."""
+    """A Kaldi (`enrol test target|nontarget`) or VoxCeleb (`1|0 enrol test`) list, in order.
+
+    A blind list has only `enrol test` on every line.
+    """
     trials = []
-    kaldi = None
+    kaldi, blind = None, False
     for number, line in read_lines(path):
         fields = line.split()
         if kaldi is None:
             kaldi = fields[-1].lower() in _KALDI_ANSWERS
+            blind = len(fields) == 2 and not kaldi
         try:
-            if kaldi:
+            if blind:
+                enrol, test = fields
+                trials.append(Trial(enrol, test, None))
+            elif kaldi:
                 enrol, test, answer = fields
                 trials.append(Trial(enrol, test, _KALDI_ANSWERS[answer.lower()]))
             else:
                 answer, enrol, test = fields
                 trials.append(Trial(enrol, test, _VOXCELEB_ANSWERS[answer]))
         except (ValueError, KeyError):
-            forms = "'ENROL TEST target|nontarget' or '1|0 ENROL TEST', the same on every line"
+            forms = "'ENROL TEST [target|nontarget]' or '1|0 ENROL TEST', the same on every line"
             raise bad_line(path, number, line, forms) from None
     if not trials:
         raise InputError(f"{path}: lists no trials. Add a line for each pair.")

@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.dataio.pipes import CommandOutput, shared_output
 from smp_speechbrain.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LabelKey = Literal["spk_id", "label"]
 Wav = str | os.PathLike[str] | Mapping[str, Any]
@@ -41,6 +44,7 @@ _MARKS = {"true": True, "1": True, "false": False, "0": False}
 _MAX_WHOLE_NUMBER = 2**40
 
 _outputs_read: set[CommandOutput] = set()  # kept, so that the next segment need not run its command
+_rates_read: dict[str, int] = {}
 
 
 def clip_of(
@@ -68,17 +72,25 @@ def clip_of(
 
 def read_wav(
     wav: Wav, sample_rate: int, whole: bool = False, allow_pipes: bool = False
-) -> np.ndarray:
+) -> "Tensor":
     """The float32 mono samples of an entry's `wav`, or the matrix of stored features.
 
     With `whole`, all of the recording that the entry is cut from. A command runs once in a process.
     """
+    import torch  # which the commands that only prepare data do without
+
     clip = clip_of("wav", {"wav": wav}, "spk_id", allow_pipes=allow_pipes)
     if clip.kind == "features":
-        return kaldi.read_features(clip)
+        return torch.tensor(kaldi.read_features(clip))
     if clip.output:
         _outputs_read.add(clip.output)
-    return read_recording(clip, sample_rate) if whole else read_clip(clip, sample_rate)
+    _rates_read[clip.source] = sample_rate
+    return torch.tensor((read_recording if whole else read_clip)(clip, sample_rate))
+
+
+def rate_read(clip: Clip) -> int | None:
+    """The rate at which `read_wav` last gave a clip's recording in this process, if it has."""
+    return _rates_read.get(clip.source)
 
 
 def wav_of(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -41,7 +41,8 @@ def score(experiment: Experiment) -> None:
     """The models and test data → OUT/scores/<system>.* Matched noise trains models of its own."""
     splits = experiment.splits
     for name in experiment.each_system("score"):
-        final = experiment.load(name, "models", "train")
+        trained_on = splits[0].train if len(splits) == 1 else None
+        final = experiment.load(name, "models", "train", trained_on)
         folds = [final]
         if len(splits) > 1:
             folds = [

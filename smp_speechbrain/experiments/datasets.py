@@ -5,7 +5,10 @@ changed is written to a file, so that features are extracted once and a stopped 
 """
 
 import hashlib
+import random
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,7 @@ from smp_speechbrain.corpora import checked_clips
 from smp_speechbrain.dataio import atomic
 from smp_speechbrain.dataio.audio import conform, read_clip
 from smp_speechbrain.dataio.clips import Clip, all_clips
-from smp_speechbrain.dataio.manifest_entries import LabelKey, clip_of, frame_seconds_of
+from smp_speechbrain.dataio.manifest_entries import LabelKey, clip_of, frame_seconds_of, rate_read
 from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.features import FeatureStore
@@ -31,8 +34,8 @@ LENGTH_SLACK = 2  # samples, for the rounding of a stretch's ends
 class ClipMaker:
     """Items have an `id`, a `sig` at `sample_rate` or a manifest's `wav`, and their labels.
 
-    `label_key` is `spk_id` or `label`. With `tokens`, a `sig` may be the whole recording that the
-    manifest's stretch lies in.
+    An item's own `sample_rate` says that its `sig` has another rate. `label_key` is `spk_id` or
+    `label`. With `tokens`, a `sig` may be the whole recording that the manifest's stretch lies in.
     """
 
     def __init__(
@@ -48,8 +51,11 @@ class ClipMaker:
         self.frame_seconds: float | None = None
         self.rates: dict[str, int] = {}
 
-    def clips(self, data: Any) -> list[Clip]:
-        """The checked clips of a dataset, a DataLoader, `PaddedBatch`es or a list of clips."""
+    def clips(self, data: Any, seed: int) -> list[Clip]:
+        """The checked clips of a dataset, a DataLoader, `PaddedBatch`es or a list of clips.
+
+        `seed` fixes whatever is random in the dataset's pipeline.
+        """
         if isinstance(data, Sequence) and all(isinstance(item, Clip) for item in data):
             known = all(clip.source in self.store.seconds for clip in data)
             return list(data) if known else self._checked(data)
@@ -63,7 +69,8 @@ class ClipMaker:
         shifts = map(frame_seconds_of, (entry for entry in entries.values() if "wav" in entry))
         self.frame_seconds = next(shifts, None)
         by_id = {clip.id: clip for clip in self._checked(listed)} if listed else {}
-        clips = [self._clip(item, by_id, entries) for item in _items(data)]
+        with _seeded(zlib.crc32(ascii([seed, *entries]).encode())):
+            clips = [self._clip(item, by_id, entries) for item in _items(data)]
         if all(by_id.get(clip.id) is clip for clip in clips):
             return sorted(clips, key=lambda clip: clip.id)
         return self._checked(clips)
@@ -92,17 +99,33 @@ class ClipMaker:
             clip = replace(clip, speaker=speaker, label=label)
         if "sig" not in item or clip.kind == "features":
             return clip
-        return self._with_audio(clip, torch.as_tensor(item["sig"]).detach().float().cpu().numpy())
+        sig = torch.as_tensor(item["sig"]).detach().float().cpu().numpy()
+        return self._with_audio(clip, sig, int(item.get("sample_rate") or self._rate_of(clip, sig)))
 
-    def _with_audio(self, clip: Clip, sig: np.ndarray) -> Clip:
+    def _rate_of(self, clip: Clip, sig: np.ndarray) -> int:
+        """The system's rate, or the recording's own, as SpeechBrain's `read_audio` leaves it."""
+        if not clip.source or self.rates[clip.source] == self.sample_rate:
+            return self.sample_rate
+        own_rate, lengths = self.rates[clip.source], [self.store.duration(clip)]
+        if self.tokens:
+            lengths.append(self.store.seconds[clip.source])
+        for rate in (self.sample_rate, own_rate):
+            if any(abs(len(sig) - seconds * rate) <= LENGTH_SLACK for seconds in lengths):
+                return rate
+        if known_rate := rate_read(clip):
+            return known_rate
+        raise InputError(
+            f"{clip.id}: its sig may be at the recording's {own_rate} Hz or at the system's "
+            f"{self.sample_rate} Hz, since the pipeline changed its length. Read it with "
+            "read_wav, or give the dataset the output key `sample_rate`."
+        )
+
+    def _with_audio(self, clip: Clip, sig: np.ndarray, rate: int) -> Clip:
         """The clip itself if `sig` is its own audio, and otherwise a clip of `sig`."""
-        rate, is_whole = self.sample_rate, False
+        is_whole = False
         if clip.source:
-            lengths = self.store.seconds[clip.source], self.store.duration(clip)
-            own_rate = self.rates[clip.source]
-            if any(abs(len(sig) - seconds * own_rate) <= LENGTH_SLACK for seconds in lengths):
-                rate = own_rate  # as SpeechBrain's read_audio leaves it
-            is_whole = self.tokens and abs(len(sig) - lengths[0] * rate) <= LENGTH_SLACK
+            whole_length = self.store.seconds[clip.source] * rate
+            is_whole = self.tokens and abs(len(sig) - whole_length) <= LENGTH_SLACK
             own = self.store.recording(clip, rate) if is_whole else read_clip(clip, rate)
             if sig.shape == own.shape and np.allclose(sig - sig.mean(), own - own.mean(), 0, 1e-6):
                 return clip
@@ -114,6 +137,20 @@ class ClipMaker:
                 soundfile.write(scratch, samples, self.sample_rate, "FLOAT", format="WAV")
         moved = replace(clip, source=str(path), kind="audio", channel=None, output=None)
         return moved if is_whole else moved.whole()
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of torch, NumPy and Python, and restore them afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([]):
+            for set_seed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
+                set_seed(seed)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
 def _items(data: Any) -> Iterator[dict[str, Any]]:
@@ -132,7 +169,8 @@ def _items(data: Any) -> Iterator[dict[str, Any]]:
 
 
 def _unpadded(batch: PaddedBatch) -> Iterator[dict[str, Any]]:
-    keys = [key for key in ("id", "sig", "wav", "spk_id", "label") if hasattr(batch, key)]
+    known = ("id", "sig", "sample_rate", "wav", "spk_id", "label")
+    keys = [key for key in known if hasattr(batch, key)]
     for row in range(len(batch)):
         item = {}
         for key in keys:

@@ -19,6 +19,7 @@ from smp_speechbrain.brains.checkpoints import STAGING_PREFIX
 from smp_speechbrain.brains.distributed import from_first, rank_and_size
 from smp_speechbrain.dataio import atomic
 from smp_speechbrain.dataio.clips import Clip, Corpus, Split, corpus_clips
+from smp_speechbrain.dataio.outputs import file_digest
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.destinations import require_free_folder
 from smp_speechbrain.experiments.features import FeatureStore
@@ -31,6 +32,7 @@ from smp_speechbrain.experiments.settings import Settings
 from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.inference import storage
 
+MADE_FROM = {"models": "background", "scores": "models"}
 LABEL_TABLES = {"vowels": "text", "words": "text"}
 NOT_OF_THE_RESULT = (
     *("data_folder", "data_root", "output_folder", "systems", "stage"),
@@ -173,9 +175,8 @@ class Experiment:
         else:
             from_first(lambda: storage.write_system(system, path, self.outputs))
         self._systems[path] = system
-        self._record(
-            folder, brain.name, {"seconds": brain.seconds, "data": _ids(brain.train_clips)}
-        )
+        facts = {"seconds": brain.seconds, "data": _listing_digest(brain.train_clips)}
+        self._record(folder, brain.name, facts | {"data_folder": self._data_folder})
         self._write_log(f"Wrote {path}, trained in {brain.seconds:.1f} s")
 
     def load(self, name: str, folder: str, stage: str, trained_on: Any = None) -> Any:
@@ -184,12 +185,14 @@ class Experiment:
         if not (path / storage.MODEL_FILE).exists():
             raise InputError(f"{path}: has no model yet. Run the stage `{stage}` first.")
         record = self._recorded(folder, name, stage)
-        if (
-            trained_on is not None
-            and not self.run_opts["debug"]
-            and record.get("data") != _ids(trained_on)
-        ):
-            raise InputError(f"{path}: was trained on another fold. Run the stage `{stage}` again.")
+        if trained_on is not None and not self.run_opts["debug"]:
+            is_fold = folder.startswith("work/")
+            is_same_corpus = (
+                record.get("data_folder") == self._data_folder and not self.is_undivided
+            )
+            if (is_fold or is_same_corpus) and record.get("data") != _listing_digest(trained_on):
+                data = "another fold" if is_fold else "data that has changed since"
+                raise InputError(f"{path}: was trained on {data}. Run the stage `{stage}` again.")
         system = self._systems.pop(path, None) or storage.load_system(
             path, self.run_opts["device"], self.settings["allow_code"]
         )
@@ -223,6 +226,10 @@ class Experiment:
         files = results.files | {f"scores/{name}.json": results.to_json()}
         for path, text in files.items():
             from_first(partial(self.outputs.write_text, self.folder / path, text))
+        trial_scores = f"scores/{name}.txt"
+        is_stale = trial_scores not in files and self.outputs.owns(self.folder / trial_scores)
+        if is_stale and self.is_first:
+            self.outputs.remove(self.folder / trial_scores)
         self._record("scores", name, {})
         self._write_log("\n".join(f"Wrote {self.folder / path}" for path in files))
 
@@ -232,7 +239,10 @@ class Experiment:
         for name in self.settings.names:
             path = self.folder / "scores" / f"{name}.json"
             if not path.exists():
-                raise InputError(f"{path}: does not exist yet. Run the stage `score` first.")
+                raise InputError(
+                    f"{path}: does not exist yet. Run the stage `score` first, or give the "
+                    "--systems that were scored."
+                )
             self._recorded("scores", name, "score")
             systems[name] = Results.read(path) if self.is_first else Results()
         summary = from_first(lambda: write_report(self.task, systems, self.folder, self.outputs))
@@ -258,11 +268,23 @@ class Experiment:
         content = [[e.text for e in entries.values()], self.settings.overrides.get(name), options]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
+    @property
+    def _data_folder(self) -> str:
+        return str(Path(self.settings["data_folder"]).resolve())
+
+    def _input_digest(self, folder: str, name: str) -> str | None:
+        """Of the model that the contents of `folder` are made from, if there is one."""
+        if folder not in MADE_FROM:
+            return None
+        path = self.folder / MADE_FROM[folder] / name / storage.MODEL_FILE
+        return file_digest(path) if path.is_file() else None
+
     def _record_path(self, folder: str, name: str) -> Path:
         return self.folder / "work/stages" / folder.removeprefix("work/") / f"{name}.json"
 
     def _record(self, folder: str, name: str, facts: dict[str, Any]) -> None:
-        text = json.dumps(facts | {"settings": self._settings_digest(name, folder)})
+        settings, model = self._settings_digest(name, folder), self._input_digest(folder, name)
+        text = json.dumps(facts | {"settings": settings, "input": model})
         from_first(lambda: atomic.write_text(self._record_path(folder, name), text))
 
     def _recorded(self, folder: str, name: str, stage: str) -> dict[str, Any]:
@@ -274,6 +296,11 @@ class Experiment:
                 f"{self.folder / folder / name}: was made with other options or another YAML. "
                 f"Give those that log/{stage}.log shows, or run the stage `{stage}` again."
             )
+        if record and self._input_digest(folder, name) not in (None, record.get("input")):
+            raise InputError(
+                f"{self.folder / folder / name}: is older than {MADE_FROM[folder]}/{name}. "
+                f"Run the stage `{stage}` again."
+            )
         return record
 
     def _write_log(self, text: str) -> None:
@@ -283,8 +310,10 @@ class Experiment:
                 file.write(atomic.encoded(text + "\n"))
 
 
-def _ids(clips: Any) -> str:
-    return hashlib.sha256(atomic.encoded("\n".join(sorted(clip.id for clip in clips)))).hexdigest()
+def _listing_digest(clips: Any) -> str:
+    """Changes with the clips' ids, labels and places, but not with their order."""
+    rows = (ascii([c.id, c.label, c.source, c.channel, c.start, c.end]) for c in clips)
+    return hashlib.sha256("\n".join(sorted(rows)).encode()).hexdigest()
 
 
 def _claim(folder: Path, stack: ExitStack) -> None:

@@ -13,7 +13,7 @@ from smp_speechbrain.dataio.clips import Corpus
 from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments.composition import SHIPPED, Entry, text_of
+from smp_speechbrain.experiments.composition import SHIPPED, Entry, reachable, text_of
 from smp_speechbrain.experiments.settings import Settings
 from smp_speechbrain.inference.storage import PARTS
 from smp_speechbrain.lobes.frames import StoredFeatures
@@ -50,6 +50,8 @@ def load_hparams(settings: Settings, name: str, corpus: Corpus, rate: int = 0) -
         _check_counts(hparams)
     except Exception as error:  # the YAML is the user's, and may construct anything
         raise InputError(f"System {name}: {error}") from None
+    own_keys = reachable(entries, settings.own_keys[name])
+    hparams["own_keys"] = [(entries[key].text, overrides.get(key)) for key in own_keys]
     hparams.setdefault("epoch_counter", EpochCounter(hparams.get("number_of_epochs", 20)))
     return hparams
 
@@ -67,6 +69,8 @@ def _modules(hparams: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
 
 
 def _check_counts(hparams: dict[str, Any]) -> None:
+    if not isinstance(hparams.get("epoch_counter", EpochCounter(1)), EpochCounter):
+        raise InputError("its epoch_counter must be a SpeechBrain EpochCounter.")
     for key in ("number_of_epochs", "mmi_epochs", "mmi_patience"):
         require_at_least(1, **{key: hparams.get(key, 1)})
     for key in ("tolerance", "mmi_learning_rate", "mmi_weight_decay"):

@@ -100,7 +100,7 @@ def open_recipe(task: str, hparams_file: str, run_opts: Any, overrides: str) -> 
                 "train.py trains the one system of a YAML file with no comma in its path. For "
                 f"--systems or --stage, use `smp-speechbrain {task}`."
             )
-        settings = Settings(task, arguments | {"systems": hparams_file})
+        settings = Settings(task, arguments | {"systems": hparams_file}, Path(sys.argv[0]))
         settings.options["output_folder"] = settings["output_folder"] or DEFAULT_OUTPUT_FOLDER
         recipe = Recipe(settings, BRAINS[task])
         with recipe.opened(), recipe.stage("train.py"):

@@ -40,16 +40,23 @@ ATOM_KEYS = ("compute_features", "number_of_epochs", "tolerance", "train_logger"
 PER_SYSTEM_OPTIONS = ("seed", "sample_rate", "augment", "universal_hours", "impostors")
 """The options that each of several systems may set for itself."""
 
+# hparams["key"], hparams.key, hparams.get("key"), getattr(hparams, "key") and option("key")
+_HPARAM_LOOKUP = re.compile(r"""(?:hparams(?:\.get)?|\.option)(?:\.|[\[(,]\s*["'])(\w+)""")
+
 
 class Settings:
     """`options` are those of the task's experiment.yaml; the other arguments go to its systems.
 
     `--key` sets a key in every system that has it, and `--system.key` in one. Values are text or
     plain scalars, and never pass through a YAML loader that could run them.
+
+    `own_keys` are each system's keys that only the user's Python reads: the files beside its YAML,
+    or beside the `script` that is running.
     """
 
-    def __init__(self, task: str, arguments: Mapping[str, Any]) -> None:
-        self.task, self.arguments = task, dict(arguments)
+    def __init__(self, task: str, arguments: Mapping[str, Any], script: Path | None = None) -> None:
+        self.task, self.arguments, self.script = task, dict(arguments), script
+        self.own_keys: dict[str, list[str]] = {}
         texts = (compose(SHIPPED / folder / "experiment.yaml") for folder in ("common", task))
         self.defaults = yaml.safe_load("\n".join(e.text for own in texts for e in own.values()))
         self.options, self.run_opts = (
@@ -123,13 +130,31 @@ class Settings:
             needs = " and ".join(f"a {part}" for part in sorted(parts))
             raise InputError(f"System {name}: it needs {needs}. Start from a shipped YAML file.")
         used = reachable(entries, self.read_keys)
+        self.own_keys[name] = self._read_by_user(
+            {k: e for k, e in entries.items() if k not in used}
+        )
+        used = reachable(entries, self.own_keys[name] + self.read_keys)
         # An included key may have lost its reader to one of the file's own.
         for key in [key for key, own in entries.items() if key not in used and own.path == path]:
             raise InputError(
-                f"{path}: nothing reads the key {key}. Remove it, or use it as !ref <{key}>. "
+                f"{path}: nothing reads the key {key}. Remove it, use it as !ref <{key}>, or read "
+                f'it as hparams["{key}"] in a Python file beside it. '
                 f"{_suggest(key, used + self.read_keys, '', listing=False)}".strip()
             )
         return name, {key: entries[key] for key in used}
+
+    def _read_by_user(self, entries: dict[str, Entry]) -> list[str]:
+        """The keys that the user's code takes from the hparams, or that start with `__`.
+
+        By SpeechBrain's custom the latter, such as `__set_seed`, are there for their side effect.
+        """
+        own = {key: e for key, e in entries.items() if not e.path.is_relative_to(SHIPPED)}
+        folders = {entry.path.parent for entry in own.values()}
+        folders |= {self.script.parent} if self.script and own else set()
+        files = [path for folder in folders for path in folder.glob("*.py") if path.is_file()]
+        code = "\n".join(path.read_text("utf-8", "replace") for path in files)
+        looked_up = set(_HPARAM_LOOKUP.findall(code))
+        return [key for key in own if key in looked_up or key.startswith("__")]
 
     def _system_overrides(self) -> dict[str, dict[str, Any]]:
         """Give each argument that is no option to the systems that have such a key."""

@@ -90,7 +90,8 @@ class SpeakerBrain(TaskBrain):
         data = self.extracted(clips, *degradations).labelled(
             classes.where(classes >= 0, n_speakers)
         )
-        data, n_impostors = self.transformed(data), self.n_impostors(len(clips))
+        data = self.transformed(data)
+        n_impostors = self.n_impostors(len(clips), self.option("impostors", 0))
 
         def score(batch: Batch) -> dict[str, Tensor]:
             scores, frames = system.identification_scores(batch), frame_counts(batch)
@@ -138,12 +139,12 @@ class SpeakerBrain(TaskBrain):
         self.seconds += time.perf_counter() - start
         return Gallery.cat(gather_in_order(blocks)).to(self.device)
 
-    def n_impostors(self, n_clips: int) -> int:
-        """How many other speakers each of so many clips is tried against."""
+    def n_impostors(self, n_clips: int, wanted: int = 0) -> int:
+        """The other speakers that each of so many clips meets: `wanted`, or what is affordable."""
         affordable = (
             MAX_TRIALS // n_clips if self.system.model.identifies_by_pairs else COSTLY_IMPOSTORS
         )
-        return min(len(self.system.labels) - 1, self.option("impostors", 0) or max(1, affordable))
+        return min(len(self.system.labels) - 1, wanted or max(1, affordable))
 
     def _train_and_calibrate(self, clips: Sequence[Clip]) -> None:
         system = self.system

@@ -42,7 +42,8 @@ def enrol(experiment: Experiment) -> None:
     [split] = experiment.splits
     for name in experiment.each_system("enrol"):
         brain = experiment.load(name, "background", "background")
-        brain.enrol(split.train)
+        brain.train_clips = brain.clips(split.train)
+        brain.enrol(brain.train_clips)
         experiment.save(brain)
 
 
@@ -50,7 +51,7 @@ def score(experiment: Experiment) -> None:
     """The model and test data → OUT/scores/<system>.*"""
     [split] = experiment.splits
     for name in experiment.each_system("score"):
-        brain = experiment.load(name, "models", "enrol")
+        brain = experiment.load(name, "models", "enrol", split.train)
         brain.train_clips = brain.clips(experiment.trained_clips)
         brain.valid_clips, brain.test_clips = brain.clips(split.valid), brain.clips(split.test)
         brain.test()

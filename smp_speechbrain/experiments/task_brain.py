@@ -23,7 +23,8 @@ from smp_speechbrain.experiments.datasets import ClipMaker
 from smp_speechbrain.experiments.features import Degradation, FeatureStore
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.inference import storage
-from smp_speechbrain.inference.description import fingerprint, source_digest
+from smp_speechbrain.inference.description import fingerprint
+from smp_speechbrain.inference.user_code import source_digest
 from smp_speechbrain.lobes.adapters import as_front_end, as_transform
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel
@@ -81,7 +82,9 @@ class TaskBrain(EMBrain):
         # SpeechBrain would stop after a few batches, which may hold only some of the classes.
         self.is_debugging, self.debug = self.debug, False
         self.degradations: tuple[Degradation, ...] = ()
-        self.results, self.epochs = Results(), self.option("number_of_epochs", 20)
+        counter = self.option("epoch_counter", None)
+        self.epochs = self.option("number_of_epochs", 20) if counter is None else counter.limit
+        self.results = Results()
         self.train_clips: list[Clip] = []
         self.valid_clips: list[Clip] = []
         self.test_clips: list[Clip] = []
@@ -153,7 +156,7 @@ class TaskBrain(EMBrain):
         front_end, allow_pipes = self.system.front_end, self.option("allow_pipes", False)
         tokens = self.task == "vowels"
         maker = ClipMaker(self.store, front_end.sample_rate, self.label_key, tokens, allow_pipes)
-        clips, counts = maker.clips(data), Counter[str]()
+        clips, counts = maker.clips(data, self.option("seed", 0)), Counter[str]()
         if not self.is_debugging:
             return clips
         most = self.debug_batches * DEBUG_CLIPS_A_BATCH
@@ -187,7 +190,8 @@ class TaskBrain(EMBrain):
                 (kind.__qualname__, source_digest(kind.__module__)) for kind in type(self).mro()
             ]
             tolerance = self.option("tolerance", 1e-3)
-            inputs = data.key, self._trained_parts, limit, tolerance, hooks, stage.name
+            own_keys = self.option("own_keys", None)  # which overridden hooks may read
+            inputs = data.key, self._trained_parts, limit, tolerance, hooks, own_keys, stage.name
             key = from_first(lambda: digest(fingerprint(stage.model), *inputs))
             checkpointer = AtomicCheckpointer(self.save_folder / "checkpoints" / key)
         self.hparams.log_meta = {"system": self.name, "part": stage.name, "checkpoint": key}

@@ -36,9 +36,7 @@ class TrialList:
         self, path: str, split: Split, speakers: Sequence[str], trained: Sequence[Clip]
     ) -> None:
         self.trials = read_trials(path)
-        self.is_target = np.array([trial.target for trial in self.trials])
-        if self.is_target.all() or not self.is_target.any():
-            raise InputError(f"{path}: needs both target and non-target trials.")
+        self.is_target = np.array([bool(trial.target) for trial in self.trials])
         named = defaultdict(set)
         for clip in all_clips(split):
             parts = Path(clip.source).parts
@@ -98,14 +96,16 @@ class TrialList:
             gallery = brain.gallery_of(features(clips), torch.arange(len(clips)))
             seconds += self._fill(scores, brain, test, gallery, len(self.speakers) + first)
 
-        speakers = np.unique([c.speaker or c.id for c in self.test_clips], return_inverse=True)[1]
-        estimates = metrics.detection_estimates(
-            scores.numpy(), self.is_target, speakers[self.test_index.numpy()]
-        )
-        for metric, estimate in estimates.items():
-            results.add(
-                "trials", metric, estimate, train_seconds=brain.seconds, score_seconds=seconds
-            )
+        if self.is_target.all() or not self.is_target.any():
+            results.notes.append("The trials have no EER, which needs targets and non-targets.")
+        else:
+            speakers = [clip.speaker or clip.id for clip in self.test_clips]
+            trial_speakers = np.unique(speakers, return_inverse=True)[1][self.test_index.numpy()]
+            estimates = metrics.detection_estimates(scores.numpy(), self.is_target, trial_speakers)
+            for metric, estimate in estimates.items():
+                results.add(
+                    "trials", metric, estimate, train_seconds=brain.seconds, score_seconds=seconds
+                )
         pairs = zip(self.trials, scores.tolist(), strict=True)
         lines = (f"{trial.enrol} {trial.test} {score:.5f}\n" for trial, score in pairs)
         results.files[f"scores/{brain.name}.txt"] = "".join(lines)

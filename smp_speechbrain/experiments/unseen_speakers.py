@@ -30,7 +30,7 @@ def score(experiment: Experiment) -> None:
     """The model and test data → OUT/scores/<system>.json."""
     split = _split(experiment)
     for name in experiment.each_system("score"):
-        brain = experiment.load(name, "models", "train")
+        brain = experiment.load(name, "models", "train", split.train)
         brain.test_clips = brain.clips(split.test)
         brain.test()
         experiment.save_scores(name, brain.results)

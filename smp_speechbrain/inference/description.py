@@ -11,7 +11,7 @@ import io
 import json
 import pickle
 import sys
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 import smp_speechbrain
 from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference.user_code import is_own, source_digest
 from smp_speechbrain.mixture.module import Configured
 
 SPEECHBRAIN_FEATURES = ("Fbank", "MFCC")
@@ -111,14 +112,6 @@ def fingerprint(module: nn.Module) -> str:
     return digest.hexdigest()[:24]
 
 
-@cache
-def source_digest(module_name: str) -> str:
-    """Changes when a loaded Python module's file has."""
-    path = getattr(sys.modules.get(module_name), "__file__", None)
-    is_source = path is not None and path.endswith(".py") and Path(path).is_file()
-    return hashlib.sha256(Path(str(path)).read_bytes()).hexdigest() if is_source else ""
-
-
 def _described(settings: dict[str, Any], foreign: list[Any]) -> dict[str, Any]:
     return {
         name: None if name in FILE_SETTINGS else describe(value, foreign)
@@ -145,9 +138,7 @@ def _is_ours(kind: Any) -> bool:
 def _import_root(module_name: str) -> str:
     """The folder from which a user's own module was imported; "" for an installed one."""
     path = getattr(sys.modules.get(module_name), "__file__", None)
-    if not path or any(Path(path).is_relative_to(p) for p in (sys.prefix, sys.base_prefix)):
-        return ""
-    if module_name.partition(".")[0] == "smp_speechbrain":
+    if not path or not is_own(Path(path)):
         return ""
     depth = module_name.count(".") + (Path(path).stem == "__init__")
     return str(Path(path).absolute().parents[depth])

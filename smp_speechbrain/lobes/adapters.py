@@ -110,7 +110,12 @@ class ModuleFrames(FrontEnd):
         """From how many more frames a longer noise gives. One vector a recording counts as 1 s."""
         generator = np.random.default_rng(0)
         noises = (generator.standard_normal(n * self.sample_rate) for n in PROBE_SECONDS)
-        fewer, more = (len(self._run(noise)) for noise in noises)
+        (fewer, width), (more, other_width) = (self._run(noise).shape for noise in noises)
+        if width != other_width:
+            raise InputError(
+                f"The last axis of {type(self.module).__name__}'s output grows with the audio. "
+                "A front end gives [batch, time, features], so transpose it."
+            )
         return (PROBE_SECONDS[1] - PROBE_SECONDS[0]) / (more - fewer) if more > fewer else 1.0
 
 

@@ -219,7 +219,8 @@ def test_trials(tmp_path, resave, text):
     ("data", "cause"),
     [
         (b"a b target\n1 a b\n", "line 2"),
-        (b"a b\n", "line 1"),
+        (b"a target\n", "line 1"),
+        (b"a b\na b target\n", "line 2"),
         (b"\n", "no trials"),
         ("1 a b\n".encode("utf-16"), "Save it as UTF-8"),
         ("1 a b\n".encode("utf-16-le"), "Save it as UTF-8"),

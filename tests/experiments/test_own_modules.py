@@ -10,6 +10,7 @@ from smp_speechbrain import Recognizer
 from smp_speechbrain.inference.storage import load_system
 
 CODE = """
+import dataclasses
 import torch
 from torch import nn
 import smp_speechbrain as smp
@@ -48,6 +49,15 @@ class Counting(smp.SpeakerBrain):
     def on_stage_start(self, stage, epoch=None):
         super().on_stage_start(stage, epoch)
         self.stages.append((stage.name, type(self.trainee).__name__))
+
+class Scaling(smp.SpeakerBrain):
+    def compute_forward(self, batch, stage):
+        batch = super().compute_forward(batch, stage)
+        return dataclasses.replace(batch, frames=batch.frames * self.hparams.gain)
+
+class Transposed(Spectrogram):
+    def forward(self, wavs):
+        return super().forward(wavs).mT
 
 class Unsavable(nn.Module):
     def __init__(self):
@@ -110,14 +120,19 @@ def test_a_foreign_model_enrols_and_says_which_code_it_lacks(cli, system, people
     assert cli("list", model, "--allow_code").out.split()[-1] == "new"
 
 
-def test_changed_code_reuses_no_features(cli, system, people, tmp_path):
-    from smp_speechbrain.inference.description import source_digest
+@pytest.mark.parametrize("in_helper", [False, True])
+def test_changed_code_reuses_no_features(cli, system, people, tmp_path, in_helper):
+    from smp_speechbrain.inference.user_code import source_digest
 
     yaml, means = system(FOREIGN["front end"]), []
     code = yaml.with_name(f"{system.module}.py")
     for floor in ("0.01", "0.01", "10.0001"):
-        code.write_text(CODE.replace("0.01", floor))
-        sys.modules.pop(system.module, None)
+        helper = f"{system.module}_helper"
+        code.with_stem(helper).write_text(f"FLOOR = {floor if in_helper else 0}")
+        lazily = CODE.replace("window = torch", f"from {helper} import FLOOR; window = torch")
+        code.write_text(lazily.replace("0.01", "FLOOR" if in_helper else floor))
+        for name in (system.module, helper):
+            sys.modules.pop(name, None)
         source_digest.cache_clear()
         cli.experiment("speakers", people, tmp_path, systems=yaml, allow_code=True)
         means.append(load_system(tmp_path / "models/mine", allow_code=True).model.mixture.means)
@@ -168,3 +183,28 @@ def test_a_part_that_cannot_be_saved_is_refused_before_training(cli, system, peo
     yaml = system(GMM + "transform: !new:MINE.Unsavable")
     message = cli.refusal("speakers", data_folder=people, output_folder=tmp_path, systems=yaml)
     assert "cannot be saved" in message and not (tmp_path / "work/features").exists()
+
+
+def test_a_key_that_the_users_code_reads_is_an_option(cli, system, people, tmp_path):
+    text = "include: [speakers/mfcc_ubm]\nn_mfcc: 12\nbrain: !name:MINE.Scaling\ngain: 1\n"
+    yaml, means = system(text + "__seed: !apply:torch.manual_seed [1]"), []
+    for gain in (1, 3):
+        cli.experiment("speakers", people, tmp_path, systems=yaml, gain=gain)
+        means.append(load_system(tmp_path / "models/mine").model.mixture.means)
+    assert means[1].norm() / means[0].norm() == pytest.approx(3, rel=0.1)
+    folders = {"data_folder": people, "output_folder": tmp_path}
+    unread = system(text + "gian: 2")
+    assert "nothing reads the key gian" in cli.refusal("speakers", systems=unread, **folders)
+
+
+def test_the_command_obeys_an_epoch_counter(cli, system, people, tmp_path):
+    counter = "!new:speechbrain.utils.epoch_loop.EpochCounter [1]"
+    yaml = system(f"include: [speakers/mfcc_ubm]\ntolerance: 0\nepoch_counter: {counter}")
+    cli.experiment("speakers", people, tmp_path, systems=yaml)
+    assert len(load_system(tmp_path / "models/mine").model.mixture.history) == 1
+
+
+def test_a_transposed_front_end_is_refused(cli, system, people, tmp_path):
+    yaml = system(GMM + "front_end: !new:MINE.Transposed [200]")
+    message = cli.refusal("speakers", data_folder=people, output_folder=tmp_path, systems=yaml)
+    assert "transpose it" in message

@@ -98,3 +98,34 @@ def test_the_printed_yaml_is_plain_and_trains_the_same_model(cli, people, tmp_pa
     cli.experiment("speakers", people, tmp_path, systems=systems, n_mfcc=12, map_epochs=1)
     first, second = (tmp_path / "models" / name / "model.ckpt" for name in ("mine", "mfcc_malcomx"))
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_no_stage_takes_what_has_become_stale(cli, people, tmp_path):
+    data, out = tmp_path / "data", tmp_path / "exp"
+    cli("prepare", "speakers", people, data)
+
+    def stage(name, run=cli):
+        return run("speakers", stage=name, data_folder=data, output_folder=out, **QUICK)
+
+    stage("")
+    table = data / "train/utt2spk"
+    table.write_text(table.read_text().replace(" anna\n", " ben\n", 1))
+    (data / "train/spk2utt").unlink()
+    assert "data that has changed since" in stage("score", cli.refusal)
+    stage("enrol")
+    assert "older than models/mfcc_ubm" in stage("report", cli.refusal)
+    stage("background")
+    assert "older than background/mfcc_ubm" in stage("score", cli.refusal)
+    for name in ("enrol", "score", "report"):
+        stage(name)
+
+
+def test_a_blind_trial_list_gets_scores_which_never_go_stale(cli, speaker_model, data, tmp_path):
+    pairs = [line.split()[::-1] for line in (data / "test/utt2spk").read_text().splitlines()]
+    (tmp_path / "trials").write_text("".join(f"{name} {id}\n" for name, id in pairs))
+    cli("score", speaker_model, data / "test", tmp_path / "out", trials=tmp_path / "trials")
+    scores = tmp_path / "out/scores" / f"{speaker_model.name}.txt"
+    rows = [line.split() for line in scores.read_text().splitlines()]
+    assert [row[:2] for row in rows] == pairs and all(float(row[2]) > 0 for row in rows)
+    cli("score", speaker_model, data / "test", tmp_path / "out")
+    assert not scores.exists()
