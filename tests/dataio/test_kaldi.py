@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio.audio import read_audio, read_clip
 from smp_speechbrain.dataio.clips import Clip
-from smp_speechbrain.dataio.corpora import speaker_corpus
 from smp_speechbrain.dataio.files import MAX_TEXT_BYTES
 from smp_speechbrain.dataio.kaldi import (
     Trial,
@@ -219,7 +219,8 @@ def test_trials(tmp_path, resave, text):
     ("data", "cause"),
     [
         (b"a b target\n1 a b\n", "line 2"),
-        (b"a b\n", "line 1"),
+        (b"a target\n", "line 1"),
+        (b"a b\na b target\n", "line 2"),
         (b"\n", "no trials"),
         ("1 a b\n".encode("utf-16"), "Save it as UTF-8"),
         ("1 a b\n".encode("utf-16-le"), "Save it as UTF-8"),

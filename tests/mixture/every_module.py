@@ -1,6 +1,7 @@
 """A working instance of every public module, and what it makes of fixed input."""
 
 import copy
+import tempfile
 from dataclasses import replace
 from functools import cache, partial
 
@@ -19,6 +20,31 @@ def detector():
     module = smp.DisorderDetector(fitted("malcomx", DATA), smp.GaussianClassifier(), 8)
     module.classifier.fit(module.cues(DATA), DATA.sequence % 2)
     return module
+
+
+def save_tiny_wav2vec2(folder, seed=0, **config):
+    """Write an encoder of six small layers with random weights, and return its folder."""
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "conv_dim": [32] * 7}
+    sizes |= {"num_hidden_layers": 6, "num_attention_heads": 2, "num_conv_pos_embeddings": 8}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        Wav2Vec2Model(Wav2Vec2Config(**sizes, **config)).save_pretrained(folder)
+    return folder
+
+
+@cache
+def _folder_until_exit():
+    return tempfile.TemporaryDirectory()
+
+
+def wav2vec2_layers():
+    return smp.Wav2Vec2Layers(save_tiny_wav2vec2(_folder_until_exit().name))
+
+
+def projected(module, convert):
+    return module.transform(replace(DATA, frames=convert(DATA.frames))).frames
 
 
 def model_scores(name, module, convert):
@@ -50,6 +76,51 @@ def pieces(module, convert):
     return torch.tensor(module(convert(FEATS))[0])
 
 
+def gmm_back_end(name="drift"):
+    return fitted(name, DATA).back_end
+
+
+def back_end_scores(module, convert):
+    batch = replace(DATA, frames=convert(DATA.frames))
+    return module.identification_scores(batch, module.enrol([batch]))
+
+
+def speaker_term(name, place):
+    """One term of a zoo model's back end, which is scored with the others as they were."""
+
+    def term_scores(term, convert):
+        back_end = instance(name).back_end
+        back_end.terms[place] = term
+        return back_end_scores(back_end, convert)
+
+    return lambda: gmm_back_end(name).terms[place], term_scores
+
+
+SPEAKER_MODULES = {
+    "gmm_back_end": (gmm_back_end, back_end_scores),
+    "classifier_back_end": (
+        lambda: smp.ClassifierBackEnd(fitted("classifier", DATA)),
+        back_end_scores,
+    ),
+    "any_back_end": (smp.SpeakerBackEnd, lambda module, _: module.embed(DATA)),
+    "shared_training": (
+        lambda: smp.SharedTraining(gmm_back_end()).fit_batches([DATA], 2),
+        lambda module, convert: back_end_scores(module.back_end, convert),
+    ),
+    "paper_speakers": (
+        lambda: smp.PaperMalcomSpeakers(smp.MalcomX(2, 2)).fit_batches([DATA], 1),
+        partial(model_scores, "paper_speakers"),
+    ),
+    "gallery": (lambda: fitted("ubm", DATA).gallery, lambda module, _: module["log_weight_ratios"]),
+    "any_term": (smp.ScoreTerm, lambda module, _: torch.tensor(float(module.is_on))),
+    "map_means": speaker_term("variation", 0),
+    "map_weights": speaker_term("ubm", 1),
+    "top_k": speaker_term("ubm", 2),
+    "residual_covariance": speaker_term("variation", 3),
+    "weight_path": speaker_term("drift", 4),
+    "realigned_path": speaker_term("malcom_speakers", 4),
+    "mean_path": speaker_term("drift", 5),
+}
 MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for name in MODELS} | {
     "detector": (detector, frame_scores),
     "distance": (lambda: smp.FrameDistance(2), frame_scores),
@@ -58,12 +129,21 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
     "mfcc_frames": (lambda: smp.SpeechFrames(MFCC), from_excerpts),
     "spectra": (lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.1), from_excerpts),
     "cepstra": (lambda: smp.TokenCepstra(MFCC, n_frames=3), from_excerpts),
+    "module_frames": (lambda: smp.ModuleFrames(smp.LogMel()), from_excerpts),
+    "module_transform": (lambda: smp.ModuleTransform(torch.nn.Tanh()), projected),
+    "network": (
+        lambda: smp.NetworkClassifier(torch.nn.LazyLinear(3), 1).fit_batches([DATA]),
+        lambda module, _: module.class_scores(DATA),
+    ),
     "stored": (smp.StoredFeatures, from_matrices),
     "log_mel": (smp.LogMel, from_wavs),
     "features": (lambda: smp.SMPFeatures(True, True, n_atoms=6, n_frames=3).fit(WAVS), from_wavs),
     "path": (lambda: smp.PathFeatures(fitted("malcomx", DATA), append=True), from_feats),
+    "wav2vec2": (wav2vec2_layers, from_wavs),
+    "discriminants": (lambda: smp.DiscriminantProjection(3).fit_batches([DATA]), projected),
     "tokenizer": (lambda: smp.SpeechTokenizer(fitted("kmeans", DATA), 8).fit(FEATS), pieces),
 }
+MODULES |= SPEAKER_MODULES
 
 
 @cache
