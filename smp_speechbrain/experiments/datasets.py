@@ -109,15 +109,19 @@ class ClipMaker:
         own_rate, lengths = self.rates[clip.source], [self.store.duration(clip)]
         if self.tokens:
             lengths.append(self.store.seconds[clip.source])
-        for rate in (self.sample_rate, own_rate):
-            if any(abs(len(sig) - seconds * rate) <= LENGTH_SLACK for seconds in lengths):
-                return rate
-        if known_rate := rate_read(clip):
-            return known_rate
+
+        def fits(rate: int) -> bool:
+            return any(abs(len(sig) - seconds * rate) <= LENGTH_SLACK for seconds in lengths)
+
+        if fits(own_rate):
+            return own_rate
+        asked = rate_read(clip)
+        if asked == self.sample_rate or (asked is None and fits(self.sample_rate)):
+            return self.sample_rate
         raise InputError(
             f"{clip.id}: its sig may be at the recording's {own_rate} Hz or at the system's "
             f"{self.sample_rate} Hz, since the pipeline changed its length. Read it with "
-            "read_wav, or give the dataset the output key `sample_rate`."
+            f"read_wav at {self.sample_rate} Hz, or give the dataset the output key `sample_rate`."
         )
 
     def _with_audio(self, clip: Clip, sig: np.ndarray, rate: int) -> Clip:

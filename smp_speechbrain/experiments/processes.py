@@ -1,5 +1,6 @@
 """The run options, and the other processes of `torchrun`."""
 
+import atexit
 import os
 from typing import Any
 
@@ -24,4 +25,11 @@ def join_processes(settings: Settings) -> dict[str, Any]:
     options |= {"device": device, "distributed_backend": backend}
     if "RANK" in os.environ and not torch.distributed.is_initialized():
         ddp_init_group(options)
+        atexit.register(_leave_processes)
     return options
+
+
+def _leave_processes() -> None:
+    """Gloo's threads abort the process if they outlive the interpreter."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -205,6 +205,6 @@ def test_the_command_obeys_an_epoch_counter(cli, system, people, tmp_path):
 
 
 def test_a_transposed_front_end_is_refused(cli, system, people, tmp_path):
-    yaml = system(GMM + "front_end: !new:MINE.Transposed [200]")
+    yaml = system(FOREIGN["front end"].replace("Spectrogram", "Transposed"))
     message = cli.refusal("speakers", data_folder=people, output_folder=tmp_path, systems=yaml)
     assert "transpose it" in message

@@ -43,6 +43,7 @@ def test_a_cropped_sig_needs_its_rate_stated(seconds):
     assert seconds(lambda wav: at_own_rate(wav)[:96000], sample_rate=48000) == pytest.approx(2)
 
 
-@pytest.mark.parametrize("rate", [16000, 48000])
-def test_read_wav_states_it(seconds, rate):
-    assert seconds(lambda wav: read_wav(wav, rate)[:rate]) == pytest.approx(1)
+def test_read_wav_at_the_systems_rate_states_it(seconds):
+    assert seconds(lambda wav: read_wav(wav, 16000)[:16000]) == pytest.approx(1)
+    with pytest.raises(InputError, match="may be at"):  # cropped to 1 s, or resampled?
+        seconds(lambda wav: read_wav(wav, 48000)[:48000])
