@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import BinaryIO, NamedTuple
 
@@ -40,6 +40,7 @@ __all__ = [
     "AudioInfo",
     "audio_info",
     "check_duration",
+    "clip_cutter",
     "clip_end",
     "conform",
     "describe",
@@ -75,16 +76,20 @@ def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
 
 def read_clip(clip: Clip, sample_rate: int) -> np.ndarray:
     """The clip's own stretch, of its channel or of the mix."""
-    with _open(clip) as (file, decoder):
-        rate, channels, blocks = decoder.rate, decoder.channels, _stretch(clip, file, decoder)
-        if clip.channel is not None:
-            _check_channel(clip, clip.channel, channels)
-            blocks = (block[:, clip.channel] for block in blocks)
-        samples = _join(blocks)
-    if clip.channel is None and channels > 1:
-        samples = samples.reshape(-1, channels)
-    name = clip.source if _is_whole(clip) and clip.channel is None else describe(clip)
-    return conform(samples, rate, sample_rate, name, overwrite=True)
+    samples, rate = _stored_samples(clip)
+    return conform(samples, rate, sample_rate, _name(clip), overwrite=True)
+
+
+def clip_cutter(clip: Clip, sample_rate: int) -> Callable[[Clip], np.ndarray]:
+    """Decode a clip's whole recording once. Returns a `read_clip` for any of its stretches."""
+    samples, rate = _stored_samples(clip.whole())
+
+    def cut(clip: Clip) -> np.ndarray:
+        end = clip_end(clip, len(samples) / rate)
+        stretch = samples[round(clip.start * rate) : round(end * rate)]
+        return conform(stretch, rate, sample_rate, _name(clip))
+
+    return cut
 
 
 def sample_blocks(clip: Clip) -> Iterator[np.ndarray]:
@@ -159,6 +164,22 @@ def describe(clip: Clip) -> str:
     end = "the end" if clip.end is None else f"{clip.end:g} s"
     channel = "" if clip.channel is None else f"channel {clip.channel}, "
     return f"{clip.source} ({clip.id}, {channel}{clip.start:g} s to {end})"
+
+
+def _name(clip: Clip) -> str:
+    return clip.source if _is_whole(clip) and clip.channel is None else describe(clip)
+
+
+def _stored_samples(clip: Clip) -> tuple[np.ndarray, int]:
+    """The clip's stretch, [time] or [time, channel], and its rate."""
+    with _open(clip) as (file, decoder):
+        rate, channels, blocks = decoder.rate, decoder.channels, _stretch(clip, file, decoder)
+        if clip.channel is not None:
+            _check_channel(clip, clip.channel, channels)
+            blocks = (block[:, clip.channel] for block in blocks)
+        samples = _join(blocks)
+    is_mixed = clip.channel is None and channels > 1
+    return samples.reshape(-1, channels) if is_mixed else samples, rate
 
 
 def _whole(path: PathLike) -> Clip:

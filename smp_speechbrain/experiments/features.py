@@ -1,9 +1,11 @@
 """Clips' audio and features, extracted once and shared out among the processes."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ import torch
 
 from smp_speechbrain.brains.distributed import Share, from_first, gather_in_order
 from smp_speechbrain.dataio import saved
-from smp_speechbrain.dataio.audio import read_clip, read_recording
+from smp_speechbrain.dataio.audio import clip_cutter, read_clip, read_recording
 from smp_speechbrain.dataio.cache import Dataset, digest, fingerprint, read_shard, shard_ranges
 from smp_speechbrain.dataio.clips import Clip, Corpus
 from smp_speechbrain.dataio.findings import Findings
@@ -25,6 +27,7 @@ from smp_speechbrain.mixture.batch import Batch
 
 SHARD_SECONDS = 200.0
 CONTEXT_SHARD_SECONDS = 1000.0  # tokens are a small part of their recordings
+SHORT_SECONDS = 20.0  # a recording up to this length is decoded once for all its segments
 HELD_AUDIO_BYTES = 2**29  # recordings that are read again for each noise level
 
 
@@ -139,24 +142,35 @@ class FeatureStore:
         """Read clips as the front end wants them. One error lists all that cannot be read."""
         rate, whole, findings = front_end.sample_rate, front_end.in_context, Findings("")
 
-        def read(clip: Clip) -> np.ndarray | None:
-            with findings.collect("audio"):
-                if clip.kind == "features":
-                    return read_features(clip)
-                samples = self.recording(clip, rate) if whole else read_clip(clip, rate)
-                name = "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
-                for change in changes:
-                    samples = change.apply(samples, rate, name)
-                return samples
-            return None
+        def read(group: list[Clip]) -> dict[Any, np.ndarray]:
+            """Clips of one recording, by id; or with `whole`, the recording."""
+            found: dict[Any, np.ndarray] = {}
+            cut = None
+            for clip in group[:1] if whole else group:
+                with findings.collect("audio"):
+                    if clip.kind == "features":
+                        samples = read_features(clip)
+                    elif whole:
+                        samples = self.recording(clip, rate)
+                    elif len(group) > 1:
+                        cut = cut or clip_cutter(clip, rate)
+                        samples = cut(clip)
+                    else:
+                        samples = read_clip(clip, rate)
+                    name = "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
+                    for change in changes if clip.kind != "features" else ():
+                        samples = change.apply(samples, rate, name)
+                    found[clip.recording if whole else clip.id] = samples
+            return found
 
-        distinct = {clip.recording if whole else clip.id: clip for clip in clips}
+        groups = defaultdict(list)
+        for clip in clips:
+            is_short = self.seconds.get(clip.source, math.inf) <= SHORT_SECONDS
+            groups[clip.recording if whole or is_short else clip.id].append(clip)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            audio: dict[Any, Any] = dict(
-                zip(distinct, pool.map(read, distinct.values()), strict=True)
-            )
+            audio = dict(chain.from_iterable(map(dict.items, pool.map(read, groups.values()))))
         if findings.problems:
-            raise UnreadableClips(sorted(findings.problems["audio"]))
+            raise UnreadableClips(sorted(set(findings.problems["audio"])))
         return [
             Excerpt(audio[c.recording], c.start, c.end) if whole else Excerpt(audio[c.id])
             for c in clips

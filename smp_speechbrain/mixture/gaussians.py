@@ -6,6 +6,7 @@ from torch import Tensor
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import EMModel, Statistics
+from smp_speechbrain.mixture.inverses import inverted
 from smp_speechbrain.mixture.kernels import LOG_2PI, Moments
 from smp_speechbrain.mixture.module import require_at_least, require_choice
 from smp_speechbrain.mixture.seeding import nearest_seeds
@@ -225,10 +226,8 @@ class Gaussians(EMModel):
 def natural_parameters(means: Tensor, covariances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The constant, linear and precision terms of Gaussian log densities."""
     if covariances.dim() > means.dim():
-        root = torch.linalg.cholesky(covariances)
-        precision = torch.cholesky_inverse(root)
+        precision, log_variances = inverted(covariances)
         linear = (precision @ means[..., None])[..., 0]
-        log_variances = 2 * root.diagonal(0, -2, -1).log()
     else:
         precision, linear, log_variances = 1 / covariances, means / covariances, covariances.log()
     return -0.5 * (LOG_2PI + log_variances + linear * means).sum(-1), linear, precision
