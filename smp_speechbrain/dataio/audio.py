@@ -102,7 +102,7 @@ def sample_blocks(clip: Clip) -> Iterator[np.ndarray]:
 
 
 def audio_info(path: PathLike) -> AudioInfo:
-    """Check that a file is complete, and describe it. Of PCM and FLAC, only the end is read."""
+    """Check that a file is complete, and describe it. Of PCM and FLAC only the end is decoded."""
     return recording_info(_whole(path))
 
 

@@ -11,7 +11,14 @@ from av.audio.plane import AudioPlane
 from av.container import InputContainer
 from av.error import PatchWelcomeError
 
-from smp_speechbrain.dataio.headers import DAMAGED, Unreadable, mp3_packets, read_at, read_header
+from smp_speechbrain.dataio.headers import (
+    DAMAGED,
+    Unreadable,
+    flac_streams,
+    mp3_packets,
+    read_at,
+    read_header,
+)
 from smp_speechbrain.dataio.limits import check_duration, check_length, check_rate
 
 BLOCK_FRAMES = 2**16
@@ -84,6 +91,11 @@ class Decoder:
 
     def count_frames(self) -> int:
         """The decoded length. Where seeking is possible, only the end is decoded."""
+        if self._format == "flac" and flac_streams(self._file, self._header.size) > 1:
+            raise Unreadable(
+                "holds several FLAC files, one after another. Join them with: sox a.flac b.flac "
+                "out.flac"
+            )
         first = self.stated_frames - 1 if self.can_seek else 0
         frames = first + sum(map(len, self.blocks(first)))
         check_duration(frames / self.rate, self._name)

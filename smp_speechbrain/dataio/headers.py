@@ -120,3 +120,10 @@ def _cuts_an_mp4_box(file: BinaryIO, size: int) -> bool:
             return False
         position += max(8, long_bytes if box_bytes == 1 else box_bytes)
     return position > size and name in (b"moov", b"moof", b"mdat")
+
+
+def flac_streams(file: BinaryIO, size: int) -> int:
+    """How many FLAC streams start in a file. FFmpeg would take the first one's length for all."""
+    step, starts = 2**22, (b"fLaC\x00\x00\x00\x22", b"fLaC\x80\x00\x00\x22")
+    chunks = (read_at(file, offset, step + 7) for offset in range(0, size, step))
+    return sum(chunk.count(start) for chunk in chunks for start in starts)
