@@ -16,7 +16,6 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.features import Degradation, in_recording_order
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.task_brain import TaskBrain
-from smp_speechbrain.inference.system import frame_counts
 from smp_speechbrain.lobes.adapters import as_classifier
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.stages import stages_of
@@ -77,7 +76,7 @@ class ClassifierBrain(TaskBrain):
         def score(batch: Batch) -> dict[str, Tensor]:
             scores = system.class_scores(batch)
             wrong = scores.argmax(1) != batch.classes
-            return {"scores": scores, "frames": frame_counts(batch), "wrong": wrong}
+            return {"scores": scores, "frames": batch.frame_counts(), "wrong": wrong}
 
         values, seconds = self.score(score, data)
         ordered = [clips[i] for i in data.order]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -167,10 +167,12 @@ class FeatureStore:
         for clip in clips:
             is_short = self.seconds.get(clip.source, math.inf) <= SHORT_SECONDS
             groups[clip.recording if whole or is_short else clip.id].append(clip)
+        audio: dict[Any, np.ndarray] = {}
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            audio = dict(chain.from_iterable(map(dict.items, pool.map(read, groups.values()))))
+            for found in pool.map(read, groups.values()):
+                audio |= found
         if findings.problems:
-            raise UnreadableClips(sorted(set(findings.problems["audio"])))
+            raise UnreadableClips(sorted(findings.problems["audio"]))
         return [
             Excerpt(audio[c.recording], c.start, c.end) if whole else Excerpt(audio[c.id])
             for c in clips

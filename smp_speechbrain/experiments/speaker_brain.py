@@ -23,7 +23,6 @@ from smp_speechbrain.experiments import held_out, speaker_scores
 from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.experiments.maps import add_map
 from smp_speechbrain.experiments.task_brain import TaskBrain
-from smp_speechbrain.inference.system import frame_counts
 from smp_speechbrain.inference.thresholds import familiarity_weight
 from smp_speechbrain.lobes.adapters import as_classifier
 from smp_speechbrain.mixture.batch import Batch
@@ -94,7 +93,7 @@ class SpeakerBrain(TaskBrain):
         n_impostors = self.n_impostors(len(clips), self.option("impostors", 0))
 
         def score(batch: Batch) -> dict[str, Tensor]:
-            scores, frames = system.identification_scores(batch), frame_counts(batch)
+            scores, frames = system.identification_scores(batch), batch.frame_counts()
             posteriors = system.calibration.log_posteriors(scores * frames[:, None], frames).exp()
             posterior, best = posteriors.max(1)
             return {
@@ -205,7 +204,7 @@ class SpeakerBrain(TaskBrain):
             trials = self._trials(batch, n_impostors, scores)
             return {
                 "scores": scores,
-                "frames": frame_counts(batch),
+                "frames": batch.frame_counts(),
                 "labels": batch.classes,
                 "trials": trials,
             }

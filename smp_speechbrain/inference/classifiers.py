@@ -10,7 +10,7 @@ from torch import Tensor
 from smp_speechbrain.dataio.names import UNKNOWN
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.calibration import Calibration
-from smp_speechbrain.inference.system import System, frame_counts
+from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import FrontEnd
 from smp_speechbrain.mixture.batch import Batch
 
@@ -50,11 +50,11 @@ class Classifying(System):
 
     def log_posteriors(self, batch: Batch) -> Tensor:
         """Calibrated log posteriors [B, classes]: Eq. 12 of the MALCOM X paper."""
-        return self.calibration.log_posteriors(self.class_scores(batch), frame_counts(batch))
+        return self.calibration.log_posteriors(self.class_scores(batch), batch.frame_counts())
 
     def identify(self, batch: Batch) -> list[Decision]:
         """Each sequence's class."""
-        scores, frames = self.class_scores(batch), frame_counts(batch)
+        scores, frames = self.class_scores(batch), batch.frame_counts()
         posteriors, indices = self.calibration.log_posteriors(scores, frames).exp().max(1)
         best_scores = scores.amax(1) / frames
         columns = (indices, best_scores, posteriors, self.is_known(best_scores))

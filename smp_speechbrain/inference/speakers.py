@@ -9,7 +9,6 @@ from torch import Tensor
 from smp_speechbrain.dataio.names import speaker_name, tidy_name
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.classifiers import Classifying, require_pairs
-from smp_speechbrain.inference.system import frame_counts
 from smp_speechbrain.inference.thresholds import Thresholds
 from smp_speechbrain.lobes.frames import FrontEnd
 from smp_speechbrain.mixture.batch import Batch
@@ -43,7 +42,7 @@ class SpeakerSystem(Classifying):
         return self.model.score_pairs(batch, gallery, candidates) - self._misfit(batch)
 
     def class_scores(self, batch: Batch) -> Tensor:
-        return self.identification_scores(batch) * frame_counts(batch)[:, None]
+        return self.identification_scores(batch) * batch.frame_counts()[:, None]
 
     def is_known(self, best_scores: Tensor) -> Tensor:
         return best_scores >= self.thresholds.identify

@@ -65,7 +65,7 @@ class System(Configured):
         if batch.frames.dim() == 1:
             codes = torch.nn.functional.one_hot(batch.frames, self.transform.n_components)
             batch = replace(batch, frames=codes.float())
-        return batch.sum(batch.frames * batch.frame_weights[:, None]) / frame_counts(batch)[:, None]
+        return batch.mean_frames()
 
     def wrong_task(self, action: str, *tasks: str) -> InputError:
         """The error for an action that this system was not trained for."""
@@ -73,11 +73,6 @@ class System(Configured):
             f"This model came from `{self.task}`, so it cannot {action}. "
             f"Use one from `{'` or `'.join(tasks)}`."
         )
-
-
-def frame_counts(batch: Batch) -> Tensor:
-    """The frames that count in each sequence, [B]."""
-    return batch.sum(batch.frame_weights).clamp(min=1e-12)
 
 
 def encode_labels(labels: list[str]) -> Tensor:

@@ -194,6 +194,14 @@ class Batch:
         total = values.new_zeros(len(self), *values.shape[1:])
         return total.index_add_(0, self.sequence, values)
 
+    def frame_counts(self) -> Tensor:
+        """The sum of each sequence's frame weights [B], kept above 0 so that it can divide."""
+        return self.sum(self.frame_weights).clamp(min=1e-12)
+
+    def mean_frames(self) -> Tensor:
+        """Each sequence's weighted mean frame, [B, D]."""
+        return self.sum(self.frames * self.frame_weights[:, None]) / self.frame_counts()[:, None]
+
     @cached_property
     def padded_rows(self) -> Tensor:
         """Each frame's row in a padded [B × longest] layout, [N]."""

@@ -40,12 +40,6 @@ def require_same_settings(module: nn.Module, rebuilt: nn.Module) -> None:
     _compare_trees(name, module, rebuilt, module)
 
 
-def require_same_attributes(module: nn.Module, rebuilt: nn.Module) -> None:
-    """The same check without state or sub-modules, for two modules that share their parts."""
-    if (attribute := _differing_attribute(module, rebuilt)) is not None:
-        raise _refusal(f"{type(module).__name__}.{attribute}", module)
-
-
 def _compare_trees(path: str, module: nn.Module, rebuilt: nn.Module, root: nn.Module) -> None:
     if (attribute := _differing_attribute(module, rebuilt)) is not None:
         raise _refusal(f"{path}.{attribute}", root)

@@ -89,8 +89,7 @@ class SpeakerBackEnd(Configured):
 
     def embed(self, batch: Batch) -> Tensor:
         """A vector for each recording, [B, size]: by default, its weighted mean frame."""
-        weighted_frames = batch.frames * batch.frame_weights[:, None]
-        return batch.sum(weighted_frames) / frame_counts(batch)[:, None]
+        return batch.mean_frames()
 
     def background_fit(self, batch: Batch) -> Tensor | None:
         """Each recording's log-likelihood a frame [B] under a model of all speech, or None."""
@@ -148,7 +147,7 @@ class ClassifierBackEnd(SpeakerBackEnd):
         runners_up = scores.topk(2 + n_classes // CLASSES_PER_RUNNER_UP).values[:, 1:]
         classes = gallery["classes"].to(scores.device)[candidates]
         ratios = scores.gather(1, classes) - runners_up.mean(1, keepdim=True)
-        return (ratios / frame_counts(batch)[:, None]).float()
+        return (ratios / batch.frame_counts()[:, None]).float()
 
 
 def as_back_end(model: Any) -> SpeakerBackEnd:
@@ -168,11 +167,6 @@ def as_back_end(model: Any) -> SpeakerBackEnd:
         f"{type(model).__name__} cannot model speakers. Give a SpeakerBackEnd, such as GMMBackEnd, "
         "or a module with class_scores(batch)."
     )
-
-
-def frame_counts(batch: Batch) -> Tensor:
-    """The sum of each recording's frame weights [B], kept above 0 so that it can divide."""
-    return batch.sum(batch.frame_weights).clamp(min=1e-12)
 
 
 def require_candidates(batch: Batch, gallery: Gallery, candidates: Tensor) -> None:

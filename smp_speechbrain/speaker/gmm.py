@@ -15,7 +15,7 @@ from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 from smp_speechbrain.mixture.stages import Stage, fit_stages
 from smp_speechbrain.speaker.alignment import Alignment, align
-from smp_speechbrain.speaker.backend import SpeakerBackEnd, frame_counts, require_candidates
+from smp_speechbrain.speaker.backend import SpeakerBackEnd, require_candidates
 from smp_speechbrain.speaker.gallery import Gallery
 from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, merged
 from smp_speechbrain.speaker.terms.means import MapMeans
@@ -232,7 +232,7 @@ class GMMBackEnd(SpeakerBackEnd):
         """The UBM's log-likelihood a frame, [B]."""
         if not batch.frame_weights.any():
             return batch.frame_weights.new_zeros(len(batch), dtype=torch.float64)
-        return self.mixture.sequence_scores(batch.observed()) / frame_counts(batch)
+        return self.mixture.sequence_scores(batch.observed()) / batch.frame_counts()
 
 
 def _unreplaced(terms: Sequence[ScoreTerm]) -> list[ScoreTerm]:
