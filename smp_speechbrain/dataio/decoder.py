@@ -160,7 +160,7 @@ class Decoder:
     def _open(self) -> InputContainer:
         source = _Nameless(self._file, self._header.size)
         try:
-            return av.open(source, "r", container_options=_OPTIONS, metadata_errors="replace")
+            return av.open(source, "r", container_options=_OPTIONS)
         except av.FFmpegError as error:
             raise self._failure(error, _NOT_AUDIO) from None
 

@@ -62,7 +62,7 @@ def ffmpeg(format, codec, samples=None, rate=RATE, piped=False, picture=0, title
     """`picture` is the seconds of video, and no `codec` means no sound."""
     samples = speech() if samples is None else samples
     out = Pipe() if piped else io.BytesIO()
-    with av.open(out, "w", format, options=options, metadata_encoding="latin-1") as container:
+    with av.open(out, "w", format, options=options) as container:
         if title:
             container.metadata["title"] = title
         if picture:
@@ -80,6 +80,10 @@ def ffmpeg(format, codec, samples=None, rate=RATE, piped=False, picture=0, title
                 container.mux(video.encode(image))
             container.mux(video.encode(None))
     return out.getvalue()
+
+
+def with_latin_1_title(format, codec):
+    return ffmpeg(format, codec, title="Cafe?").replace(b"Cafe?", "Café?".encode("latin-1"))
 
 
 def patched(data, position, new):
@@ -139,14 +143,14 @@ LOSSLESS = {
     "WAV of size 0x7FFFF000": lambda: wav_of_size(0x7FFFF000),
     "WAV with a chunk after": lambda: sndfile("WAV") + b"LIST\0\x20\0\0" + b"x" * 0x2000,
     "WAV with padding after": lambda: sndfile("WAV") + bytes(9000),
-    "WAV with a Latin-1 title": lambda: ffmpeg("wav", "pcm_s24le", title="Café"),
+    "WAV with a Latin-1 title": lambda: with_latin_1_title("wav", "pcm_s24le"),
     "streamed WAV with a false count": streamed_wav_with_a_false_count,
     "streamed WAV with half a sample more": lambda: wav_of_size(0) + b"\1",
     "streamed AU": lambda: ffmpeg("au", "pcm_s16be", piped=True),
     "streamed CAF": lambda: ffmpeg("caf", "pcm_s16be", piped=True),
     "streamed FLAC": lambda: ffmpeg("flac", "flac", piped=True),
     "tagged FLAC": lambda: id3_tag() + sndfile("FLAC") + ID3V1,
-    "FLAC with a Latin-1 title": lambda: ffmpeg("flac", "flac", title="Café"),
+    "FLAC with a Latin-1 title": lambda: with_latin_1_title("flac", "flac"),
     "FLAC in Ogg": lambda: ffmpeg("ogg", "flac"),
 }
 LOSSY = {
@@ -472,7 +476,10 @@ def test_five_hours_without_a_length_are_refused_undecoded(save, monkeypatch):
     silent_packet = b"\xff\xe3\x18\xc0".ljust(72, b"\0")  # 72 ms at 8 kHz
     cluster = b"\x1f\x43\xb6\x75\xff\xe7\x81\0"
     block = b"\xa3\x86\x81\0\0\x80\x1b\x02"  # two empty Opus frames of 60 ms
-    webm = encoded("browser WebM").partition(cluster[:4])[0] + cluster + block * 150_000
+    header = encoded("browser WebM").partition(cluster[:4])[0]
+    # The track may state its packets' duration, in nanoseconds.
+    stated, own = (b"\x23\xe3\x83\x84" + (ms * 10**6).to_bytes(4) for ms in (20, 120))
+    webm = header.replace(stated, own) + cluster + block * 150_000
     monkeypatch.delattr(Decoder, "_gather")
     for data in (silent_packet * 250_000, webm):
         assert_refused(save(data), "pass the limit of 4 hours")
