@@ -6,6 +6,9 @@ setup(
     # The top-level hparams/ is the only copy of the YAML files; it ships as a subpackage.
     packages=[*find_packages(include=["smp_speechbrain*"]), "smp_speechbrain.hparams"],
     package_dir={"smp_speechbrain.hparams": "hparams"},
-    package_data={"smp_speechbrain": ["py.typed"], "smp_speechbrain.hparams": ["*/*.yaml"]},
+    package_data={
+        "smp_speechbrain": ["py.typed", "background.ckpt"],
+        "smp_speechbrain.hparams": ["*/*.yaml"],
+    },
     include_package_data=False,
 )

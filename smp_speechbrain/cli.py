@@ -28,6 +28,18 @@ EXPERIMENTS = {
     "units": "train and test speech tokenizers",
     "atoms": "fit SMPFeatures to your audio, labelled or not",
 }
+
+
+def _probability(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = 0
+    if not 0 < value < 1:
+        raise argparse.ArgumentTypeError(f"give a probability above 0 and under 1, not {text!r}")
+    return value
+
+
 FLAG: dict[str, Any] = {"action": "store_true"}
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "MODEL", "help": "a model folder, such as OUT/models/smp_malcomx"},
@@ -47,6 +59,21 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--data_root": {"metavar": "FOLDER", "help": "what {data_root} stands for in a manifest"},
     "--test_set": {"default": "full", "help": "for TIMIT vowels: full or core"},
     "--json": FLAG | {"dest": "as_json", "help": "print one JSON line a file"},
+    "--system": {
+        "default": "smp_malcomx",
+        "help": "smp_malcomx (the default), smp_ubm, mfcc_malcomx or mfcc_ubm",
+    },
+    "--threshold": {
+        "type": _probability,
+        "metavar": "T",
+        "help": "how sure the model must be, as a probability such as 0.99; higher lets fewer "
+        "strangers through, and leaves more speech unknown (default: the model's own)",
+    },
+    "--rate": {
+        "type": _probability,
+        "default": 0.02,
+        "help": "the share of such strangers' sentences that may get a name (default: 0.02)",
+    },
     "--replace": FLAG | {"help": "replace a speaker of the same name"},
     "--overwrite": FLAG | {"help": "replace files that this task did not write, or that changed"},
     "--audio_folder": {"metavar": "FOLDER", "help": "the recordings, if not with the TextGrids"},
@@ -70,14 +97,26 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 ON_FILES = "--json --device --allow_code"
 ON_DATA = "model data out --allow_pipes --overwrite --device --allow_code"
 COMMANDS = {
-    "identify": Command("model", "say who speaks, or which word", f"model files {ON_FILES}"),
+    "init": Command(
+        "model", "start a speaker model that needs no training", "model --system --overwrite"
+    ),
+    "identify": Command(
+        "model", "say who speaks, or which word", f"model files --threshold {ON_FILES}"
+    ),
     "verify": Command(
-        "model", "check recordings against an enrolled speaker", f"model name files {ON_FILES}"
+        "model",
+        "check recordings against an enrolled speaker",
+        f"model name files --threshold {ON_FILES}",
     ),
     "enroll": Command(
         "model",
         "add a speaker, without retraining",
         "model name files --replace --device --allow_code",
+    ),
+    "calibrate": Command(
+        "model",
+        "set the thresholds on recordings of people who are not enrolled",
+        "model files --rate --device --allow_code",
     ),
     "list": Command("model", "print a model's speakers or classes", "model --json --allow_code"),
     "remove": Command("model", "remove speakers", "model names --allow_code"),

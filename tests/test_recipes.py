@@ -90,7 +90,8 @@ def work(tmp_path):
 
 def test_every_recipe_is_tried():
     found = {path.parent for path in ROOT.glob("recipes/*/*/run.sh")}
-    assert found == {ROOT / "recipes" / name for name in RECIPES}
+    tried_elsewhere = "librispeech/background"  # in tests/experiments/test_background.py
+    assert found == {ROOT / "recipes" / name for name in (*RECIPES, tried_elsewhere)}
 
 
 def recorded(work):
@@ -118,6 +119,7 @@ def test_run_sh_train_py_and_the_command_agree(recipe, layouts, run, work, cli, 
     folder = ROOT / "recipes" / recipe
     options = ["--data_folder", str(layouts / layout)]
     options += ["--snrs", "clean,10", "--unseen_snrs", ""] * recipe.endswith("vowels")
+    options += ["--background", "none"] * (recipe in ("timit/speakers", "speechocean/background"))
     yaml = str(folder / "hparams" / f"{system}.yaml")
     run(recipe, "--systems", yaml, *options)
     calls = recorded(work)
@@ -157,6 +159,7 @@ def train_speakers(layouts, tmp_path, monkeypatch):
         assert old in text
         script.write_text(text.replace(old, new) if old else text)
         options = ("--data_folder", layouts / "timit", "--output_folder", out, *options)
+        options += ("--background", "none")
         yaml = ROOT / "hparams/speakers/mfcc_ubm.yaml"
         return run_train_py(script, yaml, *options, monkeypatch=monkeypatch)["brain"]
 

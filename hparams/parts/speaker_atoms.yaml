@@ -8,7 +8,7 @@ n_mels: 256                 # mel bands in the spectrum; more resolve finer deta
 win_length: 64              # ms in the analysis window; a long one resolves the voice's harmonics
 hop_length: 20              # ms from one frame to the next; shorter gives more frames, and is
                             # slower
-speech_range_db: 25         # frames more than this many dB below the peak are ignored as silence
+speech_range_db: 35         # frames more than this many dB below the speech's peak are ignored
 n_atoms: 96                 # features a frame, learned from as many Gabor atoms; more keep finer
                             # spectral detail
 n_ripples: 8                # features at each place in the spectrum that measure how strong the
@@ -27,6 +27,7 @@ front_end: !new:smp_speechbrain.SpeechFrames
     win_length: !ref <win_length>
     hop_length: !ref <hop_length>
     speech_range_db: !ref <speech_range_db>
+    detector: !new:smp_speechbrain.SpeechDetector  # a neural voice activity detector
 
 # Learns the atoms by matching pursuit, and turns each spectrum into n_atoms features.
 transform: !new:smp_speechbrain.SharedAtoms

@@ -9,7 +9,7 @@ deltas: false               # true appends first and second time derivatives, tr
 win_length: 64              # ms in the analysis window; a long one resolves the voice's harmonics
 hop_length: 20              # ms from one frame to the next; shorter gives more frames, and is
                             # slower
-speech_range_db: 25         # frames more than this many dB below the peak are ignored as silence
+speech_range_db: 35         # frames more than this many dB below the speech's peak are ignored
 
 # Turns audio into frames of SpeechBrain's MFCC, and marks the frames that are speech.
 front_end: !new:smp_speechbrain.SpeechFrames
@@ -22,3 +22,4 @@ front_end: !new:smp_speechbrain.SpeechFrames
     win_length: !ref <win_length>
     hop_length: !ref <hop_length>
     speech_range_db: !ref <speech_range_db>
+    detector: !new:smp_speechbrain.SpeechDetector  # a neural voice activity detector

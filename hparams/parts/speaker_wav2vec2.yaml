@@ -42,6 +42,7 @@ front_end: !new:smp_speechbrain.ModuleFrames
     module: !ref <encoder>
     sample_rate: !ref <sample_rate>
     speech_range_db: !ref <speech_range_db>
+    detector: !new:smp_speechbrain.SpeechDetector  # a neural voice activity detector
 
 # Linear discriminant analysis (LDA), fitted on the training speakers.
 transform: !new:smp_speechbrain.DiscriminantProjection

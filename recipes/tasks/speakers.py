@@ -41,7 +41,10 @@ if __name__ == "__main__":
         # A SpeakerBrain, unless the YAML names a subclass as its `brain`
         brain = hparams["brain"](hparams["modules"], hparams=hparams, run_opts=recipe.run_opts)
         brain.fit(hparams["epoch_counter"], datasets["train"], datasets.get("valid"))
-        recipe.save(brain)
+        if speakers.has_own_split(recipe):  # the corpus had no test side, so all of it is enrolled
+            recipe.save(speakers.with_test_enrolled(brain, datasets["test"]))
+        else:
+            recipe.save(brain)
 
         brain.evaluate(datasets["test"])
         speakers.test_further(recipe, brain)  # --trials and --variants

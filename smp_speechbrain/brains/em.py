@@ -16,7 +16,7 @@ from smp_speechbrain.brains.base import BatchBrain
 from smp_speechbrain.brains.checkpoints import AtomicCheckpointer
 from smp_speechbrain.brains.distributed import add_across, from_first, rank_and_size
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.mixture.em import EMModel, Statistics, add_into, draw_sample
 from smp_speechbrain.mixture.module import require_at_least
 from smp_speechbrain.mixture.stages import Stage, stages_of
@@ -178,7 +178,7 @@ class EMBrain(BatchBrain):
                 self.train_set, sb.Stage.TRAIN, **self.train_loader_kwargs
             )
         if isinstance(batches, Sequence):
-            return loading.Converted(batches, convert)
+            return Converted(batches, convert)
         converted = map(convert, batches)
         return loading.evenly_thinned(converted) if thinned else list(converted)
 

@@ -1,6 +1,6 @@
 """Datasets, DataLoaders and `PaddedBatch`es, as the packed batches that the models take."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -100,19 +100,6 @@ def on_device(batch: Any, device: str) -> Any:
     if _is_tuple(batch):
         return [on_device(value, device) for value in batch]
     return batch.to(device) if hasattr(batch, "to") else batch
-
-
-class Converted(Sequence[Batch]):
-    """A sequence of batches, each converted when it is asked for."""
-
-    def __init__(self, batches: Sequence[Any], convert: Callable[[Any], Batch]) -> None:
-        self.batches, self.convert = batches, convert
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __getitem__(self, i: int) -> Batch:  # type: ignore[override]
-        return self.convert(self.batches[i])
 
 
 def evenly_thinned(batches: Iterable[Batch]) -> list[Batch]:

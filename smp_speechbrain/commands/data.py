@@ -39,7 +39,9 @@ def run_features(
     kaldi_writing.check_features_folder(out, frame_seconds, outputs)
 
     def matrices(batch: Batch) -> Any:
-        return batch.frames.view(len(batch.frames), -1).split(batch.n_frames.tolist())
+        return (
+            system.modelled(batch).frames.view(len(batch.frames), -1).split(batch.n_frames.tolist())
+        )
 
     items = _each_utterance(system, data, allow_pipes, matrices)
     count = kaldi_writing.write_features(out, items, frame_seconds, outputs)

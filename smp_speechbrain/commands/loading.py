@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from smp_speechbrain.dataio.audio import clip_end, read_audio, read_clip, read_recording
+from smp_speechbrain.dataio.audio import clip_end, read_clip, read_recording
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.inference import storage
@@ -27,7 +27,7 @@ def require_task(system: System, action: str, *tasks: str) -> None:
 
 def file_features(system: System, path: str) -> Batch:
     """What the model sees of a whole file."""
-    return system.features([Excerpt(read_audio(path, system.sample_rate))])
+    return system.features([Excerpt(system.read(path))])
 
 
 def clip_features(system: System, clips: Sequence[Clip]) -> Batch:
@@ -36,7 +36,8 @@ def clip_features(system: System, clips: Sequence[Clip]) -> Batch:
         return system.features([Excerpt(read_features(clip)) for clip in clips])
     rate = system.sample_rate
     if not system.front_end.in_context:
-        return system.features([Excerpt(read_clip(clip, rate)) for clip in clips])
+        lowest = system.front_end.lowest_rate
+        return system.features([Excerpt(read_clip(clip, rate, lowest)) for clip in clips])
     samples = read_recording(clips[0], rate)
     return system.features(
         [Excerpt(samples, clip.start, clip_end(clip, len(samples) / rate)) for clip in clips]

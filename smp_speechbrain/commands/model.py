@@ -22,6 +22,8 @@ from smp_speechbrain.dataio.textgrid import collect_tokens
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.anomalies import AnomalySystem
+from smp_speechbrain.inference.shipped import shipped_background
+from smp_speechbrain.inference.strangers import calibrate_on_strangers
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel
@@ -33,30 +35,57 @@ PNG_START = b"\x89PNG"
 TOKEN_CSV_START = ("\ufeff" + ",".join(TOKEN_COLUMNS)).encode()
 
 
-def run_identify(model: str, files: list[str], as_json: bool, device: str, allow_code: bool) -> int:
+def run_init(model: str, system: str, overwrite: bool) -> None:
+    """Write a speaker model with nobody in it, on the shipped background."""
+    background, outputs = shipped_background(system), Outputs("init", overwrite)
+    storage.require_free_folder(model, outputs)
+    storage.write_system(background, model, outputs)
+    print(f"{_plain(model)}: has no speakers yet. Add each with `smp-speechbrain enroll`.")
+
+
+def run_identify(
+    model: str,
+    files: list[str],
+    threshold: float | None,
+    as_json: bool,
+    device: str,
+    allow_code: bool,
+) -> int:
     """Print each file's label, score and posterior."""
     system = load(model, device, allow_code, "classify", "vowels", "words", "speakers")
-    return _each_file(system, files, as_json, lambda batch, _: system.identify(batch)[0]._asdict())
+    return _each_file(
+        system, files, as_json, lambda batch, _: system.identify(batch, threshold)[0]._asdict()
+    )
 
 
 def run_verify(
-    model: str, name: str, files: list[str], as_json: bool, device: str, allow_code: bool
+    model: str,
+    name: str,
+    files: list[str],
+    threshold: float | None,
+    as_json: bool,
+    device: str,
+    allow_code: bool,
 ) -> int:
     """Print each file's score for a speaker, and whether it passes the threshold."""
     system = load(model, device, allow_code, "verify speakers", "speakers")
     system.index_of(name)
 
     def verify(batch: Batch, _: str) -> dict[str, Any]:
-        score, accepted = system.verify(batch, name)
-        threshold = system.thresholds.verify.item()
-        return {
-            "name": name,
-            "accepted": accepted.item(),
-            "score": score.item(),
-            "threshold": threshold,
-        }
+        return {"name": name} | system.verify(batch, name, threshold)[0]._asdict()
 
     return _each_file(system, files, as_json, verify)
+
+
+def run_calibrate(model: str, files: list[str], rate: float, device: str, allow_code: bool) -> None:
+    """Set a model's thresholds on recordings of people who are not enrolled."""
+    with storage.editing(model, "calibrate", usable_device(device), allow_code) as system:
+        require_task(system, "be calibrated on strangers", "speakers")
+        test = calibrate_on_strangers(system, map(system.read, files), rate)
+    print(
+        f"Of {test.n_pieces:,} sentences by strangers, {test.before:,} were named before and "
+        f"{test.after:,} are now. A name now needs a posterior of {test.threshold:.6g}."
+    )
 
 
 def run_inspect(
@@ -114,8 +143,9 @@ def run_enroll(
             with findings.collect("recordings"):
                 batches.append(file_features(system, path))
         findings.raise_problems()
-        system.enroll(name, Batch.cat(batches), replace)
-    print(f"Enrolled {name}. The model has {len(system.labels)} speakers.")
+        system.enroll(name, Batch.cat(batches), replace, files)
+    count = len(system.labels)
+    print(f"Enrolled {name}. The model has {count} speaker{'s' * (count != 1)}.")
 
 
 def run_remove(model: str, names: list[str], allow_code: bool) -> None:
@@ -185,7 +215,9 @@ def _each_file(
             status = 1
             continue
         fields = (
-            _plain(v) if k in ("path", "label") else f"{k}={_plain(v)}" for k, v in record.items()
+            _plain(v) if k in ("path", "label") else f"{k}={_plain(v)}"
+            for k, v in record.items()
+            if v is not None
         )
         print(json.dumps(record) if as_json else "\t".join(fields), flush=True)
     return status

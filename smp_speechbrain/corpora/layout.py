@@ -15,7 +15,7 @@ from smp_speechbrain.corpora.splits import (
     split_lone_clips,
     vowel_folds,
 )
-from smp_speechbrain.dataio.clips import Clip, Split, all_clips
+from smp_speechbrain.dataio.clips import OWN_SPLIT, Clip, Split, all_clips
 from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.tokens import Labels, choose
@@ -110,6 +110,7 @@ class Layout:
 
     def held_out_files(self, sides: Split) -> Split:
         """Test on a quarter of each speaker's files."""
+        self.choices = self.choices | OWN_SPLIT
         split = split_lone_clips(hold_out(sides.train + sides.test), self.findings)
         return replace(split, valid=sides.valid)
 

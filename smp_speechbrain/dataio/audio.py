@@ -64,9 +64,12 @@ class AudioInfo(NamedTuple):
     plain_wav: bool = False
 
 
-def read_audio(path: PathLike, sample_rate: int) -> np.ndarray:
-    """A whole file as float32 mono at `sample_rate`, with its mean removed."""
-    return read_clip(_whole(path), sample_rate)
+def read_audio(path: PathLike, sample_rate: int, lowest_rate: int | None = None) -> np.ndarray:
+    """A whole file as float32 mono at `sample_rate`, with its mean removed.
+
+    A file under `lowest_rate`, which by default is `sample_rate`, is refused.
+    """
+    return read_clip(_whole(path), sample_rate, lowest_rate)
 
 
 def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
@@ -74,20 +77,22 @@ def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
     return read_clip(clip.whole(), sample_rate)
 
 
-def read_clip(clip: Clip, sample_rate: int) -> np.ndarray:
+def read_clip(clip: Clip, sample_rate: int, lowest_rate: int | None = None) -> np.ndarray:
     """The clip's own stretch, of its channel or of the mix."""
     samples, rate = _stored_samples(clip)
-    return conform(samples, rate, sample_rate, _name(clip), overwrite=True)
+    return conform(samples, rate, sample_rate, _name(clip), True, lowest_rate)
 
 
-def clip_cutter(clip: Clip, sample_rate: int) -> Callable[[Clip], np.ndarray]:
+def clip_cutter(
+    clip: Clip, sample_rate: int, lowest_rate: int | None = None
+) -> Callable[[Clip], np.ndarray]:
     """Decode a clip's whole recording once. Returns a `read_clip` for any of its stretches."""
     samples, rate = _stored_samples(clip.whole())
 
     def cut(clip: Clip) -> np.ndarray:
         end = clip_end(clip, len(samples) / rate)
         stretch = samples[round(clip.start * rate) : round(end * rate)]
-        return conform(stretch, rate, sample_rate, _name(clip))
+        return conform(stretch, rate, sample_rate, _name(clip), lowest_rate=lowest_rate)
 
     return cut
 
@@ -114,7 +119,12 @@ def recording_info(clip: Clip) -> AudioInfo:
 
 
 def conform(
-    samples: np.ndarray, rate: int, sample_rate: int, name: str, overwrite: bool = False
+    samples: np.ndarray,
+    rate: int,
+    sample_rate: int,
+    name: str,
+    overwrite: bool = False,
+    lowest_rate: int | None = None,
 ) -> np.ndarray:
     """Check samples, [time] or [time, channel], then downmix, remove the mean and resample.
 
@@ -126,9 +136,9 @@ def conform(
     samples = np.asarray(samples, dtype=np.float32)
     check_rate(rate, name)
     check_length(len(samples), math.prod(samples.shape[1:]), rate, name)
-    if rate < sample_rate:
+    if rate < (lowest_rate := lowest_rate or sample_rate):
         raise InputError(
-            f"{name}: sampled at {rate} Hz, but the model needs {sample_rate} Hz. "
+            f"{name}: sampled at {rate} Hz, but the model needs {lowest_rate} Hz. "
             f"Record at a higher rate, or train a model at {rate} Hz."
         )
     low, high = samples.min(axis=0), samples.max(axis=0)

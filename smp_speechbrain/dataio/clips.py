@@ -15,6 +15,9 @@ SIDES = ("train", "test", "valid")
 SIDE_NAMES = {"dev": "valid", "valid": "valid", "train": "train", "test": "test"}
 """The side that a folder or manifest of each name holds. Of two for one side, the later is read."""
 
+OWN_SPLIT = {"split": "held-out files"}
+"""Among a corpus's `choices` if it came without a test side, so that this package set one aside."""
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -92,7 +95,8 @@ class Corpus:
     what was left out, and why.
 
     `origin` is the folder of the corpus itself, which differs from `folder` in prepared data.
-    `choices` holds the `speaker_pattern` and `test_set` that shaped the clips, if any did.
+    `choices` holds the `speaker_pattern` and `test_set` that shaped the clips, if any did, and
+    perhaps `OWN_SPLIT`.
     """
 
     name: str

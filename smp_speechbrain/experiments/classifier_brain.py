@@ -8,7 +8,6 @@ import speechbrain as sb
 import torch
 from torch import Tensor
 
-from smp_speechbrain.brains.loading import Converted
 from smp_speechbrain.brains.mmi import MMIBrain
 from smp_speechbrain.dataio.cache import Dataset
 from smp_speechbrain.dataio.clips import Clip
@@ -17,7 +16,7 @@ from smp_speechbrain.experiments.features import Degradation, in_recording_order
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.lobes.adapters import as_classifier
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.mixture.stages import stages_of
 
 VALIDATION_SHARE = 5  # every fifth training speaker stops discriminative training

@@ -153,10 +153,10 @@ class FeatureStore:
                     elif whole:
                         samples = self.recording(clip, rate)
                     elif len(group) > 1:
-                        cut = cut or clip_cutter(clip, rate)
+                        cut = cut or clip_cutter(clip, rate, front_end.lowest_rate)
                         samples = cut(clip)
                     else:
-                        samples = read_clip(clip, rate)
+                        samples = read_clip(clip, rate, front_end.lowest_rate)
                     name = "/".join(Path(clip.source).parts[-2:]) if whole else clip.id
                     for change in changes if clip.kind != "features" else ():
                         samples = change.apply(samples, rate, name)

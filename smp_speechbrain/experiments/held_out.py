@@ -57,7 +57,9 @@ def with_pieces(data: Dataset, frame_seconds: float) -> Dataset:
     def add_pieces(batch: Batch, _: Tensor) -> Batch:
         firsts = (batch.time % size == 0).nonzero()[:, 0]
         n_frames = firsts.diff(append=firsts.new_tensor([len(batch.frames)]))
-        pieces = replace(batch, n_frames=n_frames, labels=batch.classes[batch.sequence[firsts]])
+        wholes = batch.sequence[firsts]
+        extras = {name: values[wholes] for name, values in batch.extras.items()}
+        pieces = replace(batch, n_frames=n_frames, labels=batch.classes[wholes], extras=extras)
         return Batch.cat(
             [
                 part.select((part.sum(part.frame_weights) >= least).nonzero()[:, 0])

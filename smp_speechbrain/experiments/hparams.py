@@ -14,7 +14,7 @@ from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.composition import SHIPPED, Entry, reachable, text_of
-from smp_speechbrain.experiments.settings import Settings
+from smp_speechbrain.experiments.settings import BACKGROUND_RATE, Settings
 from smp_speechbrain.inference.storage import PARTS
 from smp_speechbrain.lobes.frames import StoredFeatures
 from smp_speechbrain.mixture.module import require_at_least
@@ -30,8 +30,11 @@ def load_hparams(settings: Settings, name: str, corpus: Corpus, rate: int = 0) -
     `rate` is that of a model which has been trained already.
     """
     entries, options = settings.systems[name], settings.options_of(name)
+    background = settings.shipped_background_of(name) if corpus.sample_rate else ""
+    rate = rate or (BACKGROUND_RATE if background else 0)
     options = options | {
-        "sample_rate": rate or _sample_rate(settings, options["sample_rate"], corpus)
+        "shipped_background": background,
+        "sample_rate": rate or _sample_rate(settings, options["sample_rate"], corpus),
     }
     referred = {key for entry in entries.values() for key in entry.refers} | entries.keys()
     overrides = settings.overrides[name] | {k: v for k, v in options.items() if k in referred}

@@ -28,13 +28,15 @@ def write_report(task: str, systems: Mapping[str, Results], folder: Path, output
     ]
     comparisons, warning = compare(systems), [SYNTHETIC] * about["synthetic"]
     notes = [*warning, *about["notes"], *(note for own in systems.values() for note in own.notes)]
+    advice = list(dict.fromkeys(line for own in systems.values() for line in own.advice))
+    notes += advice
     tables: dict[str, list[dict]] = {}
     for results in systems.values():
         for title, records in results.tables.items():
             tables.setdefault(title, []).extend(records)
     title, figures = f"{task.capitalize()}: {about['corpus']}", drawn(systems, rows)
     page = render_report(title, rows, comparisons, figures, list(dict.fromkeys(notes)), tables)
-    paragraphs = [f"# {task}: {about['corpus']}", format_results(rows), *warning]
+    paragraphs = [f"# {task}: {about['corpus']}", format_results(rows), *advice, *warning]
     summary = "\n\n".join(filter(None, [*paragraphs, f"Report: {folder / 'report.html'}"]))
     texts = {"report.html": page, "results.md": summary + "\n"}
     if any(results.decisions for results in systems.values()):

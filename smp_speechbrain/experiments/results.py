@@ -24,6 +24,7 @@ class Results:
     tables     by title, records for the report's tables of measurements
     curve      the training objective by epoch
     det        the false-accept and false-reject rates of the DET curve
+    advice     what users should expect of the model, which is printed as well
     about      what the report says of the run: the corpus, the baselines to compare with
     files      the text of files that go with these results, by their path in the output folder
     """
@@ -36,6 +37,7 @@ class Results:
     curve: list[float] = field(default_factory=list)
     det: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
     about: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
 

@@ -11,6 +11,8 @@ import yaml
 from smp_speechbrain.dataio.outputs import Outputs
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.composition import SHIPPED, Entry, compose, is_yaml_path, reachable
+from smp_speechbrain.inference import shipped
+from smp_speechbrain.inference.storage import PARTS
 
 RUN_OPTIONS: dict[str, Any] = {
     "device": "cpu",
@@ -25,6 +27,11 @@ RUN_OPTIONS: dict[str, Any] = {
 """The SpeechBrain run options that apply, with their defaults here."""
 
 REFINED = "_mmi"
+NO_BACKGROUND = "none"
+BACKGROUND_RATE = 16000
+BACKGROUND_OF = {name: name for name in shipped.SYSTEMS} | {"mfcc_gmm": "mfcc_ubm"}
+"""The shipped background that each speaker system starts from."""
+
 SYSTEM_KEYS = (
     *("front_end", "transform", "model", "modules", "brain", "train_logger", "epoch_counter"),
     *("number_of_epochs", "tolerance", "baselines", "featured"),
@@ -76,7 +83,8 @@ class Settings:
         self.overrides = self._system_overrides()
         self._take_options_from_yaml()
         self.outputs = Outputs(task, self["overwrite"])
-        self.given_model: str = self.options.get("background", "")
+        background = self.options.get("background", NO_BACKGROUND)
+        self.given_model: str = "" if background == NO_BACKGROUND else background
 
     def __getitem__(self, key: str) -> Any:
         return self.options[key]
@@ -105,6 +113,23 @@ class Settings:
             if key in entries and (key not in self.arguments or key in self.overrides[name])
         }
         return self.options | own
+
+    @property
+    def wants_shipped_background(self) -> bool:
+        """Whether --background was left at its default."""
+        return self.options.get("background") == ""
+
+    def shipped_background_of(self, name: str) -> str:
+        """The background for a system, or "" unless its parts are exactly a shipped system's."""
+        if not self.wants_shipped_background:
+            return ""
+        if self.options_of(name)["sample_rate"] not in (0, BACKGROUND_RATE):
+            return ""
+        own = _parts_text(self.systems[name], self.overrides[name])
+        for system, background in BACKGROUND_OF.items():
+            if own == _parts_text(compose(SHIPPED / self.task / f"{system}.yaml"), {}):
+                return background
+        return ""
 
     def shipped_systems(self) -> list[str]:
         """The names of the task's own YAML files."""
@@ -189,6 +214,18 @@ class Settings:
                         f"System {name}: {key} applies to the whole run. Give it as --{key}."
                     )
                 self.options[key] = _typed(key, entries[key].value, self.defaults[key])
+
+
+def _parts_text(entries: dict[str, Entry], overrides: dict[str, Any]) -> dict[str, Any]:
+    """What shapes a system's parts or their training, but for the seed, comments and spacing."""
+    text = {}
+    for key in reachable(entries, [*PARTS, "modules", "brain", "epoch_counter"]):
+        value = entries[key].value
+        if value is None:
+            text[key] = re.sub(r"\s#.*|^#.*", "", entries[key].text).split()
+        elif key != "seed":
+            text[key] = _scalar(key, overrides.get(key, value or "null"))
+    return text
 
 
 def listed(text: Any) -> list[str]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import speechbrain as sb
@@ -13,23 +13,26 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.brains.distributed import Share, gather_in_order, rank_and_size
-from smp_speechbrain.brains.loading import Converted
 from smp_speechbrain.dataio import noise
 from smp_speechbrain.dataio.cache import Dataset
 from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import held_out, speaker_scores
+from smp_speechbrain.experiments import adaptation, held_out, left_out, speaker_scores
 from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.experiments.maps import add_map
 from smp_speechbrain.experiments.task_brain import TaskBrain
-from smp_speechbrain.inference.thresholds import familiarity_weight
+from smp_speechbrain.inference.decisions import MIN_ENROLMENT_SECONDS, speech_seconds
+from smp_speechbrain.inference.shipped import shipped_background
+from smp_speechbrain.inference.thresholds import BANDWIDTH_SHARE, familiarity_weight
 from smp_speechbrain.lobes.adapters import as_classifier
-from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.speaker.backend import Gallery, as_back_end
 
 SPEAKERS_AT_ONCE = 256  # whose statistics are held in memory
 MAX_TRIALS = 5_000_000  # beyond it, each clip meets an even sample of the other speakers
+AGREEMENT_CLIPS = 500  # about as many are scored in the back end's other ways too
 COSTLY_IMPOSTORS = 10  # for each clip, where each trial has to be scored by itself
 
 
@@ -37,7 +40,7 @@ class SpeakerBrain(TaskBrain):
     """`fit` is `fit_background`, then `enrol`. `evaluate` identifies and verifies.
 
     Beyond `TaskBrain`'s, its optional hparams are `augment`, `universal_hours` and `impostors`, as
-    in hparams/speakers/experiment.yaml.
+    in hparams/speakers/experiment.yaml, and the name of a `shipped_background` to start from.
 
     >>> from speechbrain.lobes.features import Fbank
     >>> from smp_speechbrain import GaussianClassifier
@@ -52,6 +55,7 @@ class SpeakerBrain(TaskBrain):
 
     task = "speakers"
     label_key = "spk_id"
+    _columns: tuple[int, int] | None = None
 
     def as_model(self, module: Any) -> Any:
         return as_back_end(as_classifier(module, self.epochs, self.option("seed", 0)))
@@ -64,10 +68,13 @@ class SpeakerBrain(TaskBrain):
         """Train the transform and the back end on `train_clips`, and calibrate. Nobody is enrolled.
 
         Without `valid_clips`, some speech is held out of all training here, to calibrate on. With
-        a `background_system` in the hparams, that is taken as it is.
+        a `background_system` in the hparams, that is taken as it is. A `shipped_background` is
+        adapted if the corpus is large, or if it confuses these speakers.
         """
         if (given := self.option("background_system", None)) is not None:
             self.use(deepcopy(given))
+        elif self.option("shipped_background", ""):
+            adaptation.adapt(self, self.train_clips, speakers_of(self.train_clips))
         else:
             self._train_and_calibrate(self.train_clips)
         self.system.labels, self.system.edited = [], False
@@ -77,8 +84,9 @@ class SpeakerBrain(TaskBrain):
         """Make the speakers of a dataset the enrolled ones. The background stays as it is."""
         clips = self.clips(data)
         self.system.labels = speakers_of(clips)
-        features = self.transformed(self._augmented(clips))
-        self.system.gallery = self.gallery_of(features, self.classes_of(clips))
+        self.require_speech(clips)
+        data = self._augmented(clips) if self.system.model.enrols_copies else self.speech(clips)
+        self.system.gallery = self.gallery_of(self.transformed(data), self.classes_of(clips))
 
     def test(self, condition: str = "clean", *degradations: Degradation) -> None:
         """Identify each of `test_clips`, and verify it against its speaker and impostors."""
@@ -93,16 +101,22 @@ class SpeakerBrain(TaskBrain):
         n_impostors = self.n_impostors(len(clips), self.option("impostors", 0))
 
         def score(batch: Batch) -> dict[str, Tensor]:
-            scores, frames = system.identification_scores(batch), batch.frame_counts()
-            posteriors = system.calibration.log_posteriors(scores * frames[:, None], frames).exp()
-            posterior, best = posteriors.max(1)
+            evidence = system.evidence(batch)
+            decisions = system.decide(batch, evidence)
+            closed_set_posterior, best = evidence.in_gallery.softmax(1).max(1)
+            candidates = speaker_scores.candidates(batch, n_speakers, n_impostors)
+            if system.model.identifies_by_pairs:
+                trials = system.reported(evidence.ratios, batch).gather(1, candidates)
+            else:
+                trials = system.trial_scores(batch, candidates)
             return {
                 "best": best,
-                "score": scores.amax(1),
-                "posterior": posterior,
-                "known": system.is_known(scores.amax(1)),
-                "trials": self._trials(batch, n_impostors, scores),
+                "closed_set_posterior": closed_set_posterior,
+                "trials": trials.float(),
                 "wrong": best != batch.classes,
+            } | {
+                name: torch.tensor([getattr(decision, name) for decision in decisions])
+                for name in ("score", "posterior", "known")
             }
 
         values, seconds = self.score(score, data)
@@ -112,6 +126,28 @@ class SpeakerBrain(TaskBrain):
         if condition == "clean":
             self.results.files[f"scores/{self.name}.csv"] = speaker_scores.csv(tested)
             self._describe(data, tested)
+            left_out.add_strangers(self, data, tested, times)
+
+    def on_columns(self, front_end: Any, start: int, stop: int) -> Self:
+        """An untrained Brain like this one, on some of the features of another front end."""
+        brain = self.sibling(*self.degradations, background_system=None, shipped_background="")
+        brain.system.front_end, brain._columns = front_end, (start, stop)
+        return brain
+
+    def extracted(self, clips: Sequence[Clip], *degradations: Degradation) -> Dataset:
+        data, columns = super().extracted(clips, *degradations), self._columns
+        if columns is None:
+            return data
+        return data.mapped(lambda batch, _: batch.columns(*columns), columns)
+
+    def measures(self, clips: Sequence[Clip]) -> dict[str, Tensor]:
+        """What the front end's detector found in each clip. It is empty if there is none."""
+        return self.collect(lambda batch: dict(batch.extras), self.extracted(clips)).values
+
+    def speech(self, clips: Sequence[Clip], *degradations: Degradation) -> Dataset:
+        """The clips' features, with no weight on any clip that has no speech."""
+        data = self.extracted(clips, *degradations)
+        return data.mapped(lambda batch, _: batch.only(speech_seconds(batch) > 0), "speech")
 
     def classes_of(self, clips: Sequence[Clip]) -> Tensor:
         """Each clip's row in the gallery, or −1 for an out-of-set speaker."""
@@ -122,7 +158,8 @@ class SpeakerBrain(TaskBrain):
         """The speakers that the clips' `classes` give, from the data as the model sees it."""
         back_end, n_speakers = self.system.model, int(classes.max()) + 1
         for stage in back_end.enrolment_stages():
-            self.train_part(stage, data.labelled(classes))
+            modelled = data.mapped(lambda batch, _: back_end.features(batch), "modelled")
+            self.train_part(stage, modelled.labelled(classes))
         start, size = time.perf_counter(), n_speakers
         if back_end.can_enrol:
             size = min(SPEAKERS_AT_ONCE, math.ceil(n_speakers / rank_and_size()[1]))
@@ -145,11 +182,34 @@ class SpeakerBrain(TaskBrain):
         )
         return min(len(self.system.labels) - 1, wanted or max(1, affordable))
 
+    def own_system(self) -> Any:
+        """The untrained system of the `modules`, without any background."""
+        return super()._new_system(deepcopy(dict(self._arguments[0])))
+
+    def _new_system(self, modules: dict[str, Any]) -> Any:
+        name = self.option("shipped_background", "")
+        return shipped_background(name) if name else super()._new_system(modules)
+
+    def require_speech(self, clips: Sequence[Clip]) -> None:
+        """Refuse the clips unless each of the system's `labels` has enough speech to enrol."""
+        seconds = self.measures(clips).get("clear_seconds")
+        if seconds is None:
+            return
+        totals = self.classes_of(clips).bincount(seconds)
+        if lacking := [self.system.labels[i] for i in (totals < MIN_ENROLMENT_SECONDS).nonzero()]:
+            raise InputError(
+                f"There is no speech, or too little, in the recordings of {listing(lacking, 5)}. "
+                "Give each person at least three seconds of talk, or leave them out."
+            )
+
     def _train_and_calibrate(self, clips: Sequence[Clip]) -> None:
         system = self.system
         system.labels = speakers_of(clips)
         if len(system.labels) < 2:
             raise InputError("Training needs at least two speakers, or a --background model.")
+        self.require_speech(clips)
+        if (bandwidths := self.measures(clips).get("bandwidth")) is not None:
+            system.thresholds.bandwidth.fill_(BANDWIDTH_SHARE * float(bandwidths.median()))
         classes = self.classes_of(clips)
         valid = [clip for clip in self.valid_clips if clip.label in set(system.labels)]
         held_from = torch.ones(len(clips)) if valid else held_out.starts(clips)
@@ -170,19 +230,26 @@ class SpeakerBrain(TaskBrain):
             held = held_out.portion(held, held_from, held=True)
         held = held_out.with_pieces(self.transformed(held), system.front_end.frame_seconds)
         self._calibrate(held)
-        if system.model.can_enrol:
+        if system.model.can_enrol and self._columns is None:
             self._calibrate_pairs(held, seen, classes.where(held_from > 0, -1))
 
     def _augmented(self, clips: Sequence[Clip]) -> Dataset:
         """The clips' features and, with `augment`, those of a copy in another channel and noise."""
-        clean, seed = self.extracted(clips), self.option("seed", 0)
+        clean, seed = self.speech(clips), self.option("seed", 0)
         if not self.option("augment", True) or not self.system.front_end.sample_rate:
             return clean
 
         def degrade(samples: np.ndarray, rate: int, name: str) -> np.ndarray:
             return noise.other_room(samples, rate, noise.generator_for(name, seed))
 
-        return clean + self.extracted(clips, Degradation(("other_room", seed), degrade))
+        def marked(data: Dataset, is_copy: bool) -> Dataset:
+            def mark(batch: Batch, index: Tensor) -> Batch:
+                return batch.with_extras(is_copy=torch.full_like(index, is_copy, dtype=torch.bool))
+
+            return data.mapped(mark, is_copy)
+
+        copies = self.speech(clips, Degradation(("other_room", seed), degrade))
+        return marked(clean, False) + marked(copies, True)
 
     def _sampling_step(self, clips: Sequence[Clip], data: Dataset) -> int:
         """How far apart the batches lie that train the transform and the back end."""
@@ -201,7 +268,11 @@ class SpeakerBrain(TaskBrain):
 
         def score(batch: Batch) -> dict[str, Tensor]:
             scores = system.identification_scores(batch)
-            trials = self._trials(batch, n_impostors, scores)
+            candidates = speaker_scores.candidates(batch, len(system.labels), n_impostors)
+            if system.model.identifies_by_pairs:
+                trials = scores.gather(1, candidates).float()
+            else:
+                trials = system.pair_scores(batch, candidates).float()
             return {
                 "scores": scores,
                 "frames": batch.frame_counts(),
@@ -228,26 +299,25 @@ class SpeakerBrain(TaskBrain):
 
         self.system.thresholds.fit_pair(self.collect(score, held).values["trials"])
 
-    def _trials(self, batch: Batch, n_impostors: int, identification_scores: Tensor) -> Tensor:
-        """Scores [B, 1 + impostors] of each clip's own speaker and of others, as `verify` gives."""
-        candidates = speaker_scores.candidates(batch, len(self.system.labels), n_impostors)
-        if self.system.model.identifies_by_pairs:
-            return identification_scores.gather(1, candidates).float()
-        return self.system.trial_scores(batch, candidates).float()
-
     def _describe(self, data: Dataset, tested: speaker_scores.Tested) -> None:
         """Add the back end's training curve and map, and how its other ways to score agree."""
-        back_end, gallery = self.system.model, self.system.gallery
+        model = self.system.model
+        back_end, gallery = model.core(self.system.gallery)
+        data = data.mapped(lambda batch, _: model.features(batch), "modelled")
 
-        def choices(batch: Batch) -> dict[str, Tensor]:
-            others = back_end.alternative_scores(batch, gallery)
-            return {metric: scores.argmax(1) for metric, scores in others.items()}
+        def agreement(batch: Batch) -> dict[str, Tensor]:
+            if not (others := back_end.alternative_scores(batch, gallery)):
+                return {}
+            best = back_end.identification_scores(batch, gallery).argmax(1)
+            return {metric: scores.argmax(1) == best for metric, scores in others.items()}
 
-        values, seconds = self.collect(choices, data)
-        for metric, best in values.items() if tested.enrolled else ():
-            agree = (best == tested.values["best"]).numpy()[tested.classes >= 0]
+        sample = data.every(max(1, len(tested.clips) // AGREEMENT_CLIPS))
+        values, seconds = self.collect(agreement, sample)
+        is_enrolled = tested.classes[sample.order] >= 0
+        clips = [tested.clips[i] for i in sample.order if tested.classes[i] >= 0]
+        for metric, agrees in values.items() if clips else ():
             times = {"train_seconds": self.seconds, "score_seconds": seconds}
-            self.results.add_rate("clean", metric, agree, tested.enrolled, **times)
+            self.results.add_rate("clean", metric, agrees.numpy()[is_enrolled], clips, **times)
         for stage in (*back_end.training_stages(), *back_end.enrolment_stages()):
             if stage.max_classes is None:
                 self.results.add_curve(stage.model)

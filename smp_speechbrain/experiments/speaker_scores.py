@@ -23,7 +23,7 @@ class Tested(NamedTuple):
     """Test `clips`, their `classes` (−1 for out-of-set speakers), and the enrolled `labels`.
 
     `values` has each clip's `best` speaker, its `score` and `posterior`, whether it is `known`, and
-    the clip's `trials`.
+    the clip's `trials`. `closed_set_posterior` is that of `best` if there are no strangers.
     """
 
     clips: Sequence[Clip]
@@ -58,7 +58,9 @@ def add_rows(results: Results, condition: str, tested: Tested, times: dict[str, 
     if own:
         results.notes = [SESSION_NOTE]
         results.add_decisions(condition, own, [tested.labels[i] for i in best], **times)
-        error = metrics.expected_calibration_error(values["posterior"][is_enrolled], best == truth)
+        error = metrics.expected_calibration_error(
+            values["closed_set_posterior"][is_enrolled], best == truth
+        )
         results.add(
             condition, "calibration_error", metrics.Estimate(error, None, len(own)), **times
         )

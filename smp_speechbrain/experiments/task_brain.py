@@ -26,6 +26,7 @@ from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.description import fingerprint
 from smp_speechbrain.inference.user_code import source_digest
 from smp_speechbrain.lobes.adapters import as_front_end, as_transform
+from smp_speechbrain.lobes.detection import SpeechDetector
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel
 from smp_speechbrain.mixture.stages import Stage, stages_of
@@ -227,7 +228,8 @@ class TaskBrain(EMBrain):
 
     def _new_system(self, modules: dict[str, Any]) -> Any:
         rate, tokens = self.option("sample_rate", 16000), self.task == "vowels"
-        front_end = as_front_end(modules["front_end"], rate, in_context=tokens)
+        detector = SpeechDetector() if self.task == "speakers" else None
+        front_end = as_front_end(modules["front_end"], rate, tokens, detector)
         parts = (
             front_end,
             as_transform(modules.get("transform")),

@@ -34,6 +34,10 @@ class Calibration(Configured):
         """[B, classes], from summed scores [B, classes] over `frames` [B]."""
         return (scores * (self.scale / frames**self.exponent)[:, None]).log_softmax(1).float()
 
+    def slopes(self, frames: Tensor) -> Tensor:
+        """What a unit of a score a frame is worth in log odds, over so many `frames` [B]."""
+        return self.scale * frames ** (1 - self.exponent)
+
     def fit(self, scores: Tensor, frames: Tensor, labels: Tensor) -> None:
         """Choose the scale and exponent by cross-entropy on held-out scores."""
         # As in Platt scaling, one imagined error keeps a faultless set from giving certainty.

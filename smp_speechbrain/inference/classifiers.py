@@ -10,6 +10,7 @@ from torch import Tensor
 from smp_speechbrain.dataio.names import UNKNOWN
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.calibration import Calibration
+from smp_speechbrain.inference.decisions import NO_MATCH, log_odds
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import FrontEnd
 from smp_speechbrain.mixture.batch import Batch
@@ -20,8 +21,9 @@ WARP_ODDS = 0.5  # of each of a token's other warps, against the one that its pi
 class Decision(NamedTuple):
     """The `label`, which is "unknown" unless the `best` class is `known` well enough.
 
-    `score` is the best class's log-likelihood (for speakers, its ratio) per frame, and `posterior`
-    its calibrated probability among the classes.
+    `score` is the best class's log-likelihood a frame, and `posterior` its calibrated probability.
+    For a speaker, `score` is the whole log-likelihood ratio against somebody else, and `posterior`
+    allows for a stranger. `reason` says why nobody was named.
     """
 
     label: str
@@ -29,6 +31,7 @@ class Decision(NamedTuple):
     posterior: float
     best: str
     known: bool
+    reason: str | None = None
 
 
 class Classifying(System):
@@ -44,24 +47,25 @@ class Classifying(System):
         """Log scores [B, classes], summed over the frames."""
         raise NotImplementedError
 
-    def is_known(self, best_scores: Tensor) -> Tensor:
-        """Whether the best scores a frame [B] are good enough to name their class."""
-        return torch.ones_like(best_scores, dtype=torch.bool)
-
     def log_posteriors(self, batch: Batch) -> Tensor:
         """Calibrated log posteriors [B, classes]: Eq. 12 of the MALCOM X paper."""
         return self.calibration.log_posteriors(self.class_scores(batch), batch.frame_counts())
 
-    def identify(self, batch: Batch) -> list[Decision]:
-        """Each sequence's class."""
+    def closest_labels(self, batch: Batch, indices: Tensor) -> list[str]:
+        """The labels of the classes [B] that the sequences are closest to."""
+        return [self.labels[index] for index in indices.tolist()]
+
+    def identify(self, batch: Batch, threshold: float | None = None) -> list[Decision]:
+        """Each sequence's class, unless its posterior is under `threshold`."""
+        least = -math.inf if threshold is None else log_odds(threshold)
         scores, frames = self.class_scores(batch), batch.frame_counts()
         posteriors, indices = self.calibration.log_posteriors(scores, frames).exp().max(1)
-        best_scores = scores.amax(1) / frames
-        columns = (indices, best_scores, posteriors, self.is_known(best_scores))
+        columns = (indices, scores.amax(1) / frames, posteriors, posteriors.logit() >= least)
         decisions = []
         for index, score, posterior, known in zip(*(c.tolist() for c in columns), strict=True):
             best = self.labels[index]
-            decisions.append(Decision(best if known else UNKNOWN, score, posterior, best, known))
+            label, reason = (best, None) if known else (UNKNOWN, NO_MATCH)
+            decisions.append(Decision(label, score, posterior, best, known, reason))
         return decisions
 
     def compare(self, first: Batch, second: Batch) -> tuple[Tensor, Tensor]:

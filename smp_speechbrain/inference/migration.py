@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from smp_speechbrain.inference.description import build
@@ -27,6 +28,9 @@ def earlier_parts(content: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Te
         state["threshold"] = old["calibration.disorder"]
     elif task == "speakers":
         state |= {f"thresholds.{name}": old[f"calibration.{name}"] for name in SPEAKER_THRESHOLDS}
+        zeros = ("thresholds.bandwidth", "operating_point.identify", "operating_point.verify")
+        state |= {name: torch.tensor(0.0) for name in zeros}
+        state["reports_frame_scores"] = torch.tensor(True)
         _separate_speakers(parts, state, len(content["labels"]))
     return parts, state
 

@@ -9,11 +9,12 @@ from speechbrain.inference.interfaces import Pretrained
 from speechbrain.utils import checkpoints
 from torch import Tensor, nn
 
-from smp_speechbrain.dataio.audio import conform, read_audio
+from smp_speechbrain.dataio.audio import conform
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.anomalies import Inspection
 from smp_speechbrain.inference.classifiers import Decision
+from smp_speechbrain.inference.strangers import StrangerTest, calibrate_on_strangers
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture.batch import Batch, frames_from_lengths
@@ -96,7 +97,7 @@ class Recognizer(Pretrained):
 
     def load_audio(self, path: AudioPath, savedir: Any = None) -> Tensor:
         """A file as mono samples at `sample_rate`."""
-        return torch.from_numpy(read_audio(path, self.sample_rate))
+        return torch.from_numpy(self.system.read(path))
 
     def encode_batch(
         self, wavs: Tensor, wav_lens: Tensor | None = None, normalize: bool = False
@@ -138,9 +139,10 @@ class ClassRecognizer(Recognizer):
         self, wavs: Tensor, wav_lens: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor, list[str]]:
         """Calibrated log posteriors [batch, classes], the best of each row, its index and label."""
-        log_posteriors = self.system.log_posteriors(self._features(wavs, wav_lens))
+        batch = self._features(wavs, wav_lens)
+        log_posteriors = self.system.log_posteriors(batch)
         score, index = log_posteriors.max(1)
-        return log_posteriors, score, index, [self.labels[i] for i in index.tolist()]
+        return log_posteriors, score, index, self.system.closest_labels(batch, index)
 
     def classify_file(
         self, path: AudioPath, **kwargs: Any
@@ -169,9 +171,9 @@ class ClassRecognizer(Recognizer):
         score, same = self.verify_batch(first, second)
         return score[0], same[0]
 
-    def identify_file(self, path: AudioPath) -> Decision:
-        """Like `classify_file`, but a stranger is "unknown"."""
-        return self.system.identify(self._features(self.load_audio(path)))[0]
+    def identify_file(self, path: AudioPath, threshold: float | None = None) -> Decision:
+        """Like `classify_file`, but a stranger is "unknown". `threshold` is the least posterior."""
+        return self.system.identify(self._features(self.load_audio(path)), threshold)[0]
 
 
 class SpeakerRecognizer(ClassRecognizer):
@@ -179,10 +181,12 @@ class SpeakerRecognizer(ClassRecognizer):
 
     def enroll_files(self, name: str, paths: Sequence[AudioPath], replace: bool = False) -> None:
         """Add a speaker in memory. `save` keeps the result."""
-        if isinstance(paths, str | Path) or not paths:
-            raise InputError("Give a list of one or more recordings, such as [path].")
-        batch = Batch.cat([self._features(self.load_audio(path)) for path in paths])
-        self.system.enroll(name, batch, replace)
+        batch = Batch.cat([self._features(self.load_audio(path)) for path in _listed(paths)])
+        self.system.enroll(name, batch, replace, paths)
+
+    def calibrate_files(self, paths: Sequence[AudioPath], rate: float = 0.02) -> StrangerTest:
+        """Set the thresholds in memory, so that at most `rate` of such strangers are named."""
+        return calibrate_on_strangers(self.system, map(self.system.read, _listed(paths)), rate)
 
 
 class AnomalyRecognizer(Recognizer):
@@ -199,6 +203,12 @@ class UnitRecognizer(Recognizer):
     def tokenize_batch(self, wavs: Tensor, wav_lens: Tensor | None = None) -> list[list[int]]:
         """Each row's pieces."""
         return self.system.tokenize(self._features(wavs, wav_lens))
+
+
+def _listed(paths: Sequence[AudioPath]) -> Sequence[AudioPath]:
+    if isinstance(paths, str | Path) or not paths:
+        raise InputError("Give a list of one or more recordings, such as [path].")
+    return paths
 
 
 class _WrongTask(InputError, AttributeError):

@@ -93,6 +93,11 @@ def require_free_folder(folder: str | Path, outputs: Outputs) -> None:
 
 def serialised(system: System, checked: bool = True) -> memoryview:
     """The bytes of `model.ckpt`; if `checked`, after making sure that they give it back."""
+    return saved.serialised(content_of(system, checked))
+
+
+def content_of(system: System, checked: bool = True) -> dict[str, Any]:
+    """A system as tensors and plain values."""
     foreign: list[Any] = []
     parts = {name: describe(getattr(system, name), foreign) for name in PARTS}
     if checked:
@@ -100,7 +105,7 @@ def serialised(system: System, checked: bool = True) -> memoryview:
         require_same_settings(system, SYSTEMS[system.task](system.task, **rebuilt))
     state = system.state_dict()
     del state[LABELS_KEY]
-    content = {
+    return {
         "format_version": saved.FORMAT_VERSION,
         "task": system.task,
         "parts": parts,
@@ -109,7 +114,6 @@ def serialised(system: System, checked: bool = True) -> memoryview:
         "edited": system.edited,
         "state": {k: v.cpu() if isinstance(v, Tensor) else v for k, v in state.items()},
     }
-    return saved.serialised(content)
 
 
 def load_system(folder: str | Path, device: str = "cpu", allow_code: bool = False) -> Any:
@@ -120,7 +124,13 @@ def load_system(folder: str | Path, device: str = "cpu", allow_code: bool = Fals
 def read_system(path: str | Path, allow_code: bool = False) -> System:
     """The system in a `model.ckpt`."""
     data = saved.read_bytes(path)  # once, as another process may replace the file
-    content = saved.parse_tensors(data, path)
+    system = system_of(saved.parse_tensors(data, path), path, allow_code)
+    system.saved_as = {hashlib.sha256(data).hexdigest()}
+    return system
+
+
+def system_of(content: dict[str, Any], path: str | Path, allow_code: bool = False) -> System:
+    """The inverse of `content_of`, for what was read from `path`."""
     saved.check_version(content.get("format_version"), str(path))
     try:
         if content["format_version"] < 3:
@@ -132,7 +142,7 @@ def read_system(path: str | Path, allow_code: bool = False) -> System:
         system = SYSTEMS[parts["task"]](**parts)
         labels = encode_labels([str(label) for label in content["labels"]])
         system.load_state_dict(state | {LABELS_KEY: labels})
-        system.edited, system.saved_as = content["edited"], {hashlib.sha256(data).hexdigest()}
+        system.edited = content["edited"]
     except CannotLoad:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from smp_speechbrain.dataio.audio import read_audio
+from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, StoredFeatures
 from smp_speechbrain.mixture.batch import Batch
@@ -52,6 +55,10 @@ class System(Configured):
             )
         return self.front_end.sample_rate
 
+    def read(self, path: PathLike) -> np.ndarray:
+        """A file as mono samples at `sample_rate`."""
+        return read_audio(path, self.sample_rate, self.front_end.lowest_rate)
+
     def features(self, excerpts: Sequence[Excerpt]) -> Batch:
         """What the model sees of audio at `sample_rate`."""
         return self.transformed(self.front_end(excerpts))
@@ -59,6 +66,10 @@ class System(Configured):
     def transformed(self, batch: Batch) -> Batch:
         """What the model sees of the front end's output."""
         return batch if self.transform is None else self.transform.transform(batch)
+
+    def modelled(self, batch: Batch) -> Batch:
+        """The frames that are modelled, from the model's input, which is usually the same."""
+        return batch
 
     def embed(self, batch: Batch) -> Tensor:
         """A vector for each sequence: the mean of its features, or of its one-hot codes."""

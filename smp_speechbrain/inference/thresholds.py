@@ -11,6 +11,7 @@ IDENTIFY_SHARE = 0.55
 VERIFY_SHARE = 0.3
 FAMILIARITY = 0.07
 UNFAMILIAR = 6.0  # nats a frame; another sentence or a codec usually costs less
+BANDWIDTH_SHARE = 0.7  # of the training audio's median
 FEW_SPEAKERS = (5, 16)  # familiarity counts in full up to the first, and not from the second on
 
 
@@ -20,6 +21,8 @@ class Thresholds(Configured):
     identify  for the best of all the enrolled speakers
     verify    for one claimed speaker
     pair      for two recordings
+
+    Audio whose bandwidth is under `bandwidth`, in Hz, lacks much of what the model was trained on.
 
     A background model of a few voices fits an out-of-set speaker badly, which a ratio to it hides.
     A score then loses `familiarity` times however far the background's log-likelihood falls more
@@ -31,10 +34,11 @@ class Thresholds(Configured):
     pair: Tensor
     familiarity: Tensor
     typical: Tensor
+    bandwidth: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("identify", "verify", "pair", "familiarity", "typical"):
+        for name in ("identify", "verify", "pair", "familiarity", "typical", "bandwidth"):
             self.register_buffer(name, torch.tensor(0.0))
 
     def misfit(self, fits: Tensor) -> Tensor:

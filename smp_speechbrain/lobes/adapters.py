@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.lobes.frames import Excerpt, FrontEnd
-from smp_speechbrain.lobes.speech import cut, find_speech, frame_energies
+from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, as_extras
+from smp_speechbrain.lobes.speech import cut, muted
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured, require_at_least
 from smp_speechbrain.mixture.stages import Stage, stages_of
@@ -34,6 +34,7 @@ class ModuleFrames(FrontEnd):
                      or else it is measured
     speech_range_db  frames this far under the peak get weight 0. None keeps all
     in_context       analyse each token with the audio around it, as vowels need
+    detector         a `SpeechDetector`, or None to tell speech by its energy alone
 
     >>> from speechbrain.lobes.features import Fbank
     >>> front_end = ModuleFrames(Fbank(n_mels=8))
@@ -50,8 +51,10 @@ class ModuleFrames(FrontEnd):
         frame_seconds: float | None = None,
         speech_range_db: float | None = 25.0,
         in_context: bool = False,
+        detector: Any = None,
     ) -> None:
         super().__init__(sample_rate, in_context)
+        self.detector = detector
         if (own_rate := getattr(module, "sample_rate", sample_rate)) != sample_rate:
             raise InputError(
                 f"{type(module).__name__} takes audio at {own_rate} Hz, but the system has "
@@ -68,20 +71,23 @@ class ModuleFrames(FrontEnd):
     @torch.no_grad()
     def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
         """The frames of each excerpt."""
-        frames, masks = zip(*map(self._analyse, excerpts), strict=True)
+        frames, masks, measures = zip(*map(self._analyse, excerpts), strict=True)
         n_frames = torch.tensor([len(own) for own in frames])
         weights = None if self.speech_range_db is None else torch.cat(masks).float()
-        return Batch(torch.cat(frames), n_frames, weights).to(self.anchor.device)
+        batch = Batch(torch.cat(frames), n_frames, weights, extras=as_extras(measures))
+        return batch.to(self.anchor.device)
 
-    def _analyse(self, excerpt: Excerpt) -> tuple[Tensor, Tensor]:
-        """One excerpt's frames [T, D], and which of them hold speech [T]."""
+    def _analyse(self, excerpt: Excerpt) -> tuple[Tensor, Tensor, dict[str, float]]:
+        """One excerpt's frames [T, D], which of them hold speech [T], and its measures."""
         samples, start, end = excerpt
         rate, hop = self.sample_rate, max(1, round(self.frame_seconds * self.sample_rate))
         first = round(start * rate)
         size = max(1, (len(samples) if end is None else round(end * rate)) - first)
         step = min(hop, rate // 50)  # of the speech detector
-        energies = frame_energies(samples, first, 1 + size // step, step, rate)
-        gain, is_speech = find_speech(energies, self.speech_range_db)
+        gain, is_speech, measures, is_bang = self._find_speech(
+            samples, first, 1 + size // step, step, self.speech_range_db
+        )
+        samples = muted(samples, first, step, is_bang)
         margin = self.in_context * round(CONTEXT_SECONDS / self.frame_seconds) * hop
         audio = gain * cut(samples, first - margin, size + 2 * margin)
         frames, centres, done = [], [], -margin
@@ -94,7 +100,7 @@ class ModuleFrames(FrontEnd):
         outside = np.maximum(-places, places - size).clip(min=0)
         kept = np.flatnonzero(outside == outside.min())  # a very short token gets the nearest
         mask = is_speech[(places[kept] / step).round().astype(int).clip(0, len(is_speech) - 1)]
-        return torch.cat(frames)[kept], torch.from_numpy(mask | ~mask.any())
+        return torch.cat(frames)[kept], torch.from_numpy(mask | ~mask.any()), measures
 
     def _run(self, samples: np.ndarray) -> Tensor:
         feats = self.module(torch.from_numpy(samples).float()[None].to(self.anchor.device))
@@ -249,13 +255,13 @@ class NetworkClassifier(Configured):
         return result
 
 
-def as_front_end(module: Any, sample_rate: int, in_context: bool) -> FrontEnd:
+def as_front_end(module: Any, sample_rate: int, in_context: bool, detector: Any = None) -> FrontEnd:
     """The module itself if it is a front end already, and otherwise inside `ModuleFrames`."""
     if isinstance(module, FrontEnd):
         return module
     speech_range_db = None if in_context else 25.0
     return ModuleFrames(
-        _module(module, "front_end"), sample_rate, None, speech_range_db, in_context
+        _module(module, "front_end"), sample_rate, None, speech_range_db, in_context, detector
     )
 
 

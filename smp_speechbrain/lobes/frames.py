@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.lobes.speech import cut, find_speech, frame_energies
+from smp_speechbrain.lobes.speech import Speech, cut, find_speech, frame_energies, muted
 from smp_speechbrain.mixture.batch import Batch, window_offsets
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
@@ -36,12 +36,27 @@ class FrontEnd(Configured):
     """
 
     anchor: Tensor
+    detector: Any
     frame_seconds = 0.01
 
     def __init__(self, sample_rate: int, in_context: bool) -> None:
         super().__init__()
         self.sample_rate, self.in_context = sample_rate, in_context
         self.register_buffer("anchor", torch.empty(0), persistent=False)  # follows `.to(device)`
+
+    @property
+    def lowest_rate(self) -> int:
+        """The lowest sample rate that a recording may have."""
+        return self.sample_rate
+
+    def _find_speech(
+        self, samples: np.ndarray, first: int, n_frames: int, hop: int, range_db: float | None
+    ) -> Speech:
+        """By the front end's `detector`, or without one by the frames' energy."""
+        if self.detector is not None:
+            return self.detector.find(samples, first, n_frames, hop, self.sample_rate, range_db)
+        energies = frame_energies(samples, first, n_frames, hop, self.sample_rate)
+        return find_speech(energies, range_db)
 
 
 class StoredFeatures(FrontEnd):
@@ -72,7 +87,8 @@ class SpeechFrames(FrontEnd):
 
     Frames more than `speech_range_db` under the peak get weight 0; with `trim` they are cut off the
     ends instead. With `remove_mean`, the speech frames' mean is subtracted. With `n_frames` above
-    1, each frame is joined by its neighbours `frame_step` apart.
+    1, each frame is joined by its neighbours `frame_step` apart. With a `detector`, such as a
+    `SpeechDetector`, only what it takes for speech sets the level and gets any weight.
 
     >>> from smp_speechbrain.lobes.mel import LogMel
     >>> tone = np.sin(np.arange(16000, dtype=np.float32)) * (np.arange(16000) < 8000)
@@ -99,8 +115,10 @@ class SpeechFrames(FrontEnd):
         n_frames: int = 1,
         frame_step: int = 2,
         in_context: bool = False,
+        detector: Any = None,
     ) -> None:
         super().__init__(sample_rate, in_context)
+        self.detector = detector
         require_at_least(1.0, win_length=win_length, hop_length=hop_length)
         require_at_least(1, n_mels=n_mels, n_frames=n_frames, frame_step=frame_step)
         require_at_least(MIN_SAMPLE_RATE, sample_rate=sample_rate)
@@ -123,17 +141,25 @@ class SpeechFrames(FrontEnd):
             -(-window // (2 * self.hop)) + uses_deltas * MARGIN_FRAMES + max(map(abs, self.offsets))
         )
 
+    @property
+    def lowest_rate(self) -> int:
+        """That of the `features`, if they can do without the upper frequencies."""
+        return getattr(self.features, "lowest_rate", self.sample_rate)
+
     @torch.no_grad()
     @full_precision()
     def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
         """The frames of each excerpt, the first centred on its start."""
-        masks, groups, row = [], defaultdict(list), 0
+        masks, all_measures, groups, row = [], [], defaultdict(list), 0
         for samples, start, end in excerpts:
             first = round(start * self.sample_rate)
             last = len(samples) if end is None else round(end * self.sample_rate)
             n_frames = 1 + max(0, last - first) // self.hop
-            energies = frame_energies(samples, first, n_frames, self.hop, self.sample_rate)
-            gain, speech = find_speech(energies, self.speech_range_db)
+            gain, speech, measures, is_bang = self._find_speech(
+                samples, first, n_frames, self.hop, self.speech_range_db
+            )
+            all_measures.append(measures)
+            samples = muted(samples, first, self.hop, is_bang)
             if self.trim:
                 low, high = np.flatnonzero(speech)[[0, -1]].tolist()
                 first, n_frames = first + low * self.hop, high + 1 - low
@@ -157,7 +183,7 @@ class SpeechFrames(FrontEnd):
         assert frames is not None
         weights = torch.from_numpy(np.concatenate(masks)).float()
         counts = torch.tensor([len(mask) for mask in masks])
-        batch = Batch(frames, counts, weights).to(frames.device)
+        batch = Batch(frames, counts, weights, extras=as_extras(all_measures)).to(frames.device)
         if self.remove_mean:
             means = batch.sum(batch.frames * batch.frame_weights[:, None])
             batch.frames.sub_((means / batch.sum(batch.frame_weights)[:, None])[batch.sequence])
@@ -172,6 +198,11 @@ class SpeechFrames(FrontEnd):
         feats = self.features(torch.from_numpy(wavs).to(self.anchor.device))
         shifts = [feats[:, self.margin + by : self.margin + by + length] for by in self.offsets]
         return torch.cat(shifts, 2) if len(shifts) > 1 else shifts[0]
+
+
+def as_extras(measures: Sequence[dict[str, float]]) -> dict[str, Tensor]:
+    """Each excerpt's measures as a batch's extras."""
+    return {name: torch.tensor([own[name] for own in measures]) for name in measures[0]}
 
 
 def top_frequency(f_max: float | None, sample_rate: int) -> float:

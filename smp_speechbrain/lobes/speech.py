@@ -11,24 +11,44 @@ LEVEL_RANGE_DB = 25.0
 
 
 class Speech(NamedTuple):
-    """The `gain` that brings the speech to unit power, and whether each frame `is_speech`."""
+    """The `gain` that brings the speech to unit power, and whether each frame `is_speech`.
+
+    `measures` are a detector's further findings, which become a batch's extras. `is_bang` marks
+    the frames that it found far louder than the speech, if it looked for any.
+    """
 
     gain: float
     is_speech: np.ndarray
+    measures: dict[str, float]
+    is_bang: np.ndarray | None = None
 
 
 def find_speech(energies: np.ndarray, range_db: float | None) -> Speech:
     """Frames within `range_db` of the peak are speech. None stands for the usual range.
 
-    >>> find_speech(np.array([1e-4, 4.0, 4.0]), 25)
-    Speech(gain=0.5, is_speech=array([False,  True,  True]))
+    >>> find_speech(np.array([1e-4, 4.0, 4.0]), 25)[:2]
+    (0.5, array([False,  True,  True]))
     """
     audible = energies[energies >= AUDIBLE * energies.max()]
     rank = int(PEAK_QUANTILE * (len(audible) - 1))
     peak = np.partition(audible, rank)[rank]
     level = np.exp(np.log(energies[energies >= peak * 10 ** (-LEVEL_RANGE_DB / 10)]).mean())
     range_db = LEVEL_RANGE_DB if range_db is None else range_db
-    return Speech(float(level**-0.5), energies >= peak * 10 ** (-range_db / 10))
+    return Speech(float(level**-0.5), energies >= peak * 10 ** (-range_db / 10), {})
+
+
+def muted(samples: np.ndarray, first: int, hop: int, is_bang: np.ndarray | None) -> np.ndarray:
+    """The samples with silence in those frames. A bang would raise the floor of a log spectrum.
+
+    >>> muted(np.ones(6), 0, 2, np.array([False, True, False])).tolist()
+    [1.0, 0.0, 0.0, 1.0, 1.0, 1.0]
+    """
+    if is_bang is None or not is_bang.any():
+        return samples
+    samples = samples.copy()
+    for start in first + hop * np.flatnonzero(is_bang) - hop // 2:
+        samples[max(0, start) : start + hop] = 0
+    return samples
 
 
 def frame_energies(

@@ -1,9 +1,9 @@
 """Sequences packed end to end: the one form in which models see data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -229,6 +229,14 @@ class Batch:
             }
         )
 
+    def columns(self, start: int, stop: int) -> Self:
+        """With only some of the features."""
+        return replace(self, frames=self.frames[:, start:stop].contiguous())
+
+    def only(self, is_kept: Tensor) -> Self:
+        """With no weight on the sequences that are not kept [B]."""
+        return replace(self, weights=self.frame_weights * is_kept[self.sequence])
+
     def observed(self) -> Self:
         """Without the frames of weight 0, for models that ignore time."""
         if self.weights is None:
@@ -255,6 +263,19 @@ class Batch:
         running = running.T.contiguous()
         sums = running.index_select(0, ends[:, 1] + 1) - running.index_select(0, ends[:, 0])
         return sums.to(values.dtype)
+
+
+class Converted(Sequence[Batch]):
+    """A sequence of batches, each converted when it is asked for."""
+
+    def __init__(self, batches: Sequence[Any], convert: Callable[[Any], Batch]) -> None:
+        self.batches, self.convert = batches, convert
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, i: int) -> Batch:  # type: ignore[override]
+        return self.convert(self.batches[i])
 
 
 def window_offsets(n_frames: int, frame_step: int) -> list[int]:

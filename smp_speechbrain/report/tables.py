@@ -17,6 +17,7 @@ TITLES = {
     "auc": "Area under the ROC curve",
     "log_likelihood": "Log-likelihood (nats a frame)",
     "false_accept": "False accepts (%)",
+    "strangers_named": "Strangers named (%)",
     "false_reject": "False rejects (%)",
     "calibration_error": "Expected calibration error",
     "agreement": "Best path and evidence agree (%)",

@@ -41,6 +41,12 @@ class Alignment:
         """Each recording's Baum-Welch statistics, [B, C, 1 + D]."""
         return self.baum_welch(self.batch.sequence, len(self.batch))
 
+    @property
+    def weighted_fits(self) -> Tensor:
+        """w × log Σ_c P(c) p(x | c)^acoustic_scale: how well the UBM fits each frame, [N]."""
+        # Any component's log joint, less its log posterior, is their log-sum-exp.
+        return self.weights * (self.log_joints.amax(1) - self.posteriors.amax(1).log())
+
     @cached_property
     def frame_speakers(self) -> Tensor:
         """Each frame's label, [N]."""

@@ -1,7 +1,7 @@
 """What every speaker back end offers, and how any model is made into one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -38,6 +38,9 @@ class SpeakerBackEnd(Configured):
     >>> Cosine().identification_scores(batch, Cosine().enrol([batch])).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
+
+    gives_ratios: ClassVar[bool] = False  # see `RatioBackEnd`
+    enrols_copies: ClassVar[bool] = True  # whether the copies that `augment` makes are enrolled too
 
     def __init__(self) -> None:
         """Without this, `settings` would find the `*args` and `**kwargs` of torch's module."""
@@ -87,6 +90,22 @@ class SpeakerBackEnd(Configured):
         everybody = torch.arange(len(gallery), device=batch.frames.device)
         return self.score_pairs(batch, gallery, everybody.expand(len(batch), -1))
 
+    def evidence(self, batch: Batch, gallery: Gallery) -> "Evidence":
+        """Of a back end that `gives_ratios`: every recording against every speaker."""
+        raise NotImplementedError(f"{type(self).__name__} must define evidence.")
+
+    def familiarity(self, batch: Batch) -> Tensor:
+        """Of a back end that `gives_ratios`: `Evidence.familiarity`, without any speakers."""
+        raise NotImplementedError(f"{type(self).__name__} must define familiarity.")
+
+    def features(self, batch: Batch) -> Batch:
+        """The frames that it models, for a back end that transforms its input: here, the input."""
+        return batch
+
+    def core(self, gallery: Gallery) -> tuple["SpeakerBackEnd", Gallery]:
+        """The back end that takes those `features`, with its part of a gallery: here, itself."""
+        return self, gallery
+
     def embed(self, batch: Batch) -> Tensor:
         """A vector for each recording, [B, size]: by default, its weighted mean frame."""
         return batch.mean_frames()
@@ -98,6 +117,33 @@ class SpeakerBackEnd(Configured):
     def alternative_scores(self, batch: Batch, gallery: Gallery) -> dict[str, Tensor]:
         """Other ways to compute `identification_scores`, by name, for a report to compare."""
         return {}
+
+
+class Evidence(NamedTuple):
+    """What recordings say of each enrolled speaker, as log-likelihood ratios to somebody else.
+
+    ratios       [B, S], each of which depends on that speaker and that recording alone
+    in_gallery   [B, S], the same after allowing for who else is enrolled
+    familiarity  [B], from 1 for audio of a known kind to 0 where nothing can be told
+    """
+
+    ratios: Tensor
+    in_gallery: Tensor
+    familiarity: Tensor
+
+
+class RatioBackEnd(SpeakerBackEnd):
+    """A back end whose `score_pairs` are calibrated log-likelihood ratios already.
+
+    A system uses them as they are, and fits no thresholds. They do grow with a recording's length.
+    A subclass also gives `evidence` and `familiarity`.
+    """
+
+    gives_ratios = True
+    enrols_copies: ClassVar[bool] = False
+
+    def identification_scores(self, batch: Batch, gallery: Gallery) -> Tensor:
+        return self.evidence(batch, gallery).in_gallery
 
 
 class ClassifierBackEnd(SpeakerBackEnd):
@@ -148,6 +194,11 @@ class ClassifierBackEnd(SpeakerBackEnd):
         classes = gallery["classes"].to(scores.device)[candidates]
         ratios = scores.gather(1, classes) - runners_up.mean(1, keepdim=True)
         return (ratios / batch.frame_counts()[:, None]).float()
+
+
+def log_odds_to_stranger(ratios: Tensor) -> Tensor:
+    """From ratios [B, S], if a stranger is as likely beforehand as all the S speakers together."""
+    return ratios - ratios.new_tensor(ratios.shape[1]).log()
 
 
 def as_back_end(model: Any) -> SpeakerBackEnd:

@@ -87,3 +87,22 @@ class Gallery(Configured):
                 empty = self._device_marker.new_empty(0, dtype=rows.dtype)
                 self.register_buffer(key.removeprefix(prefix), empty)
         super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def joined(**parts: Gallery) -> Gallery:
+    """One gallery with the rows of several, each under its part's name."""
+    return Gallery.of(
+        {
+            f"{part}_{name}": rows
+            for part, own in parts.items()
+            for name, rows in own.tensors().items()
+        }
+    )
+
+
+def part_of(gallery: Gallery, part: str) -> Gallery:
+    """One of the galleries that were `joined`."""
+    prefix, tensors = f"{part}_", gallery.tensors()
+    return Gallery.of(
+        {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+    )

@@ -150,22 +150,27 @@ class GMMBackEnd(SpeakerBackEnd):
     @torch.no_grad()
     @full_precision()
     def enrol(self, batches: Sequence[Batch]) -> Gallery:
+        totals = self.speaker_totals(batches)
+        return self.gallery_from(totals) if totals else Gallery()
+
+    def speaker_totals(self, batches: Sequence[Batch]) -> Statistics:
+        """The terms' statistics and the `ubm_fit`, added up for each label."""
         self.require_fitted()
         context, n_speakers = self.context(), 0
         totals: Statistics = {}
-        for batch in batches:
+        for batch in filter(len, batches):
             present, labels = batch.classes.unique(return_inverse=True)
             n_speakers = max(n_speakers, int(present[-1]) + 1)
             alignment = self.align(replace(batch, labels=labels))
             statistics = merged(
                 term.speaker_statistics(context, alignment, len(present)) for term in context.terms
             )
+            fits = alignment.batch.sum(alignment.weighted_fits)
+            statistics["ubm_fit"] = fits.new_zeros(len(present)).index_add_(0, labels, fits)
             for name, rows in statistics.items():
                 total = _with_room(totals.get(name, rows[:0].double()), n_speakers)
                 totals[name] = total.index_add_(0, present, rows.double())
-        if not n_speakers:
-            return Gallery()
-        return self.gallery_from({name: total[:n_speakers] for name, total in totals.items()})
+        return {name: total[:n_speakers] for name, total in totals.items()}
 
     def gallery_from(self, statistics: Statistics) -> Gallery:
         """The speakers that the totals of the terms' statistics describe."""
@@ -177,9 +182,15 @@ class GMMBackEnd(SpeakerBackEnd):
     def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
         self.require_fitted()
         require_candidates(batch, gallery, candidates)
+        return self.aligned_pair_scores(self.align(batch), gallery, candidates)
+
+    def aligned_pair_scores(
+        self, alignment: Alignment, gallery: Gallery, candidates: Tensor
+    ) -> Tensor:
+        """`score_pairs` of a batch that is aligned already."""
         if not candidates.numel():
-            return batch.frame_weights.new_zeros(candidates.shape)
-        alignment, terms = self.align(batch), _unreplaced(self.active_terms)
+            return alignment.weights.new_zeros(candidates.shape)
+        terms = _unreplaced(self.active_terms)
         ratios = _candidate_ratios(terms, self.context(), alignment, gallery, candidates)
         return _per_frame(ratios, alignment)
 
@@ -194,8 +205,14 @@ class GMMBackEnd(SpeakerBackEnd):
         With `best_path`, the paper's path is scored by Eq. 11.
         """
         self.require_fitted()
-        alignment, context = self.align(batch), self.context(best_path)
-        ratios = alignment.weights.new_zeros(len(batch), len(gallery))
+        return self.aligned_identification_scores(self.align(batch), gallery, best_path)
+
+    def aligned_identification_scores(
+        self, alignment: Alignment, gallery: Gallery, best_path: bool = False
+    ) -> Tensor:
+        """`identification_scores` of a batch that is aligned already."""
+        context = self.context(best_path)
+        ratios = alignment.weights.new_zeros(len(alignment.batch), len(gallery))
         if not len(gallery):
             return ratios
         cheap_terms = _unreplaced([term for term in context.terms if not term.is_costly])

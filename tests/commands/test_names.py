@@ -138,7 +138,11 @@ def test_a_pattern_serves_a_flat_folder(cli, people, tmp_path):
 def test_one_narrow_band_file_does_not_set_the_models_rate(cli, people, tmp_path):
     for path, rate in ((people / "ben/2.wav", 8000), (people / "ben/1.wav", 44100)):
         soundfile.write(path, soxr.resample(soundfile.read(path)[0], 16000, rate), rate)
-    options = QUICK | {"data_folder": people, "output_folder": tmp_path / "out"}
+    options = QUICK | {
+        "data_folder": people,
+        "output_folder": tmp_path / "out",
+        "background": "none",
+    }
     message = cli.refusal("speakers", **options)
     assert "1 of 12" in message and "ben/2.wav" in message and "--sample_rate 8000" in message
     cli("speakers", sample_rate=8000, **options)

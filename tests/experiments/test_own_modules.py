@@ -1,6 +1,7 @@
 """Any module can be a part of a system, and is saved and loaded."""
 
 import itertools
+import os
 import sys
 
 import pytest
@@ -94,7 +95,9 @@ def system(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", FOREIGN)
 def test_a_foreign_part_trains_and_loads_with_consent(cli, system, people, tmp_path, kind):
-    out, path = tmp_path / "out", people / "ben/3.wav"
+    out, path = tmp_path / "out", people / "test/ben/3.wav"
+    for own in sorted(people.glob("*/*.wav")):  # a test side of the user's, which is not enrolled
+        os.renames(own, people / ("test" if own.stem == "3" else "train") / own.relative_to(people))
     assert cli.experiment("speakers", people, out, systems=system(FOREIGN[kind])).value("mine") == 1
     tested = (out / "scores/mine.csv").read_text().splitlines()[2].split(",")
     sys.modules.pop(system.module, None)

@@ -56,6 +56,8 @@ def outputs(folder):
             *batch.frames[20].tolist(),
             *features(torch.from_numpy(SIGNAL)[None])[0, 20].tolist(),
         ]
+    if "speech_seconds" in batch.extras:  # SIGNAL is no speech, and would get no scores
+        batch = batch.with_extras(speech_seconds=torch.ones(1))
     return [*system.log_posteriors(batch)[0].tolist(), system.identify(batch)[0].score]
 
 

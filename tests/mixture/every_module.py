@@ -9,6 +9,7 @@ import torch
 from speechbrain.lobes.features import MFCC
 
 import smp_speechbrain as smp
+from smp_speechbrain.experiments.background import SceneTrials, calibrate
 from smp_speechbrain.lobes.frames import Excerpt
 from tests.mixture.zoo import MODELS, fitted, randn, scores, sequences
 
@@ -96,7 +97,52 @@ def speaker_term(name, place):
     return lambda: gmm_back_end(name).terms[place], term_scores
 
 
+def heard(convert=lambda frames: frames):
+    """DATA as a background gets it: in two bands, with one recording that is narrow."""
+    bandwidths = torch.full((len(DATA),), 8000.0).index_fill(0, torch.tensor(0), 4000.0)
+    frames = convert(torch.cat([DATA.frames, DATA.frames.flip(1)], 1))
+    return replace(DATA, frames=frames).with_extras(bandwidth=bandwidths)
+
+
+def calibrated():
+    model = smp.CalibratedBackEnd(gmm_back_end("variation"), None, smp.Cohort(2, 1))
+    model.cohort.fit(torch.nn.functional.normalize(model.prints(DATA).supervector), DATA.classes)
+    gallery = model.enrol([DATA])
+    same = DATA.classes[:, None] == torch.arange(len(gallery))
+    found = SceneTrials(model.trials(DATA, gallery), DATA.classes, same, gallery["supervector"])
+    calibrate(model, [found])
+    return model
+
+
+def background():
+    return smp.Background(instance("calibrated"), instance("calibrated"), DATA.frames.shape[1])
+
+
+def adapted():
+    own = gmm_back_end("variation"), None, (0, DATA.frames.shape[1])
+    return smp.AdaptedBackground(background(), *own, 2.0, 0.5, 0.1, True)
+
+
+def banded_scores(module, convert):
+    return module.identification_scores(heard(convert), module.enrol([heard(convert)]))
+
+
+def calibrated_part(name):
+    def part_scores(part, convert):
+        model = instance("calibrated")
+        setattr(model, name, part)
+        return back_end_scores(model, convert)
+
+    return lambda: getattr(instance("calibrated"), name), part_scores
+
+
 SPEAKER_MODULES = {
+    "calibrated": (calibrated, back_end_scores),
+    "cohort": calibrated_part("cohort"),
+    "pair_calibration": calibrated_part("pair_calibration"),
+    "gallery_calibration": calibrated_part("gallery_calibration"),
+    "background": (background, banded_scores),
+    "adapted": (adapted, banded_scores),
     "gmm_back_end": (gmm_back_end, back_end_scores),
     "classifier_back_end": (
         lambda: smp.ClassifierBackEnd(fitted("classifier", DATA)),
@@ -127,6 +173,13 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
     "surprise": (lambda: smp.Surprise(fitted("malcomx", DATA)), frame_scores),
     "mel_frames": (lambda: smp.SpeechFrames(smp.LogMel, n_frames=3), from_excerpts),
     "mfcc_frames": (lambda: smp.SpeechFrames(MFCC), from_excerpts),
+    "speech_detector": (
+        smp.SpeechDetector,
+        lambda module, convert: from_excerpts(
+            smp.SpeechFrames(smp.LogMel, detector=module), convert
+        ),
+    ),
+    "bands": (lambda: smp.BandFeatures(smp.LogMel), from_wavs),
     "spectra": (lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.1), from_excerpts),
     "cepstra": (lambda: smp.TokenCepstra(MFCC, n_frames=3), from_excerpts),
     "module_frames": (lambda: smp.ModuleFrames(smp.LogMel()), from_excerpts),

@@ -3,5 +3,5 @@
 # shellcheck source-path=SCRIPTDIR
 . "$(dirname -- "$0")/path.sh" || exit
 . "$SMP_ROOT/recipes/utils/options.sh"
-read_options speakers speechocean125 --systems smp_malcomx "$@"
+read_options speakers speechocean125 --background none --systems smp_malcomx "$@"
 . "$SMP_ROOT/recipes/utils/stages.sh"

@@ -23,7 +23,7 @@ from smp_speechbrain.speaker.alignment import Alignment, about_means, by_compone
 from smp_speechbrain.speaker.gallery import Gallery
 from smp_speechbrain.speaker.terms import factor_analysis
 from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, TrainingStatistics
-from smp_speechbrain.speaker.terms.means import MapMeans
+from smp_speechbrain.speaker.terms.means import MapMeans, Whitening
 
 START_SIZE = 0.03  # of the random loadings that training starts from
 MIN_KNOT_FRAMES = 0.05  # a knot with less weight is dropped
@@ -37,14 +37,6 @@ class Knots(NamedTuple):
     counts: Tensor
     residuals: Tensor
     recording: Tensor
-
-
-class Whitening(NamedTuple):
-    """`covariances` as `MapMeans` has them, their Cholesky `root` [C, D, D], and its `inverse`."""
-
-    covariances: Tensor
-    root: Tensor
-    inverse: Tensor
 
 
 class MeanPath(ScoreTerm):
@@ -80,7 +72,6 @@ class MeanPath(ScoreTerm):
         self.n_drift = n_drift
         self.drift_spacing = drift_spacing
         self.declare("global_loadings")
-        self._last_whitening: Whitening | None = None
 
     @property
     def is_on(self) -> bool:
@@ -194,21 +185,7 @@ class MeanPath(ScoreTerm):
         return factors, torch.cholesky_solve(factors.gradient[..., None], factors.root)[..., 0]
 
     def _whitening(self, context: Context) -> Whitening:
-        """The covariances' roots, which are factored again only when the covariances change."""
-        covariances, last = (
-            context.term(MapMeans).covariances(context.mixture),
-            self._last_whitening,
-        )
-        on_same_device = last is not None and last.covariances.device == covariances.device
-        if last is not None and on_same_device and torch.equal(last.covariances, covariances):
-            return last
-        root = torch.linalg.cholesky(
-            covariances if context.mixture.full else covariances.diag_embed()
-        )
-        identity = torch.eye(root.shape[-1]).to(root)
-        inverse = torch.linalg.solve_triangular(root, identity, upper=False)
-        self._last_whitening = Whitening(covariances.clone(), root, inverse)
-        return self._last_whitening
+        return context.term(MapMeans).whitening(context.mixture)
 
 
 def knot_statistics(mixture: GaussianMixture, alignment: Alignment, spacing: int) -> Knots:

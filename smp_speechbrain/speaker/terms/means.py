@@ -8,6 +8,8 @@ as their mean. The term is Σₜ wₜ Σ_c γₜc [log N(xₜ; μ_c + δ_c, Σ_c
 bracket is linear in `[1, x]`, so one product with the Baum-Welch statistics scores all speakers.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -22,6 +24,14 @@ from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, TrainingStati
 
 PIECE_FRAMES = 100  # the length of the pieces of speech that stand in for sessions
 SESSION_PRIOR = 60.0  # imagined pieces that vary as single frames do
+
+
+class Whitening(NamedTuple):
+    """`covariances` as `MapMeans` has them, their Cholesky `root` [C, D, D], and its `inverse`."""
+
+    covariances: Tensor
+    root: Tensor
+    inverse: Tensor
 
 
 class MapMeans(ScoreTerm):
@@ -64,6 +74,7 @@ class MapMeans(ScoreTerm):
         self.offset_scale = offset_scale
         self.session_share = session_share
         self.declare("session_covariances")
+        self._last_whitening: Whitening | None = None
 
     @property
     def learns_shared(self) -> bool:
@@ -72,6 +83,18 @@ class MapMeans(ScoreTerm):
     def covariances(self, mixture: GaussianMixture) -> Tensor:
         """The covariances Σ under which means are compared, full [C, D, D] or diagonal [C, D]."""
         return self.session_covariances if self.session_share else mixture.covariances
+
+    def whitening(self, mixture: GaussianMixture) -> Whitening:
+        """The roots of `covariances`, which are factored again only when those change."""
+        covariances, last = self.covariances(mixture), self._last_whitening
+        on_same_device = last is not None and last.covariances.device == covariances.device
+        if last is not None and on_same_device and torch.equal(last.covariances, covariances):
+            return last
+        root = torch.linalg.cholesky(covariances if mixture.full else covariances.diag_embed())
+        identity = torch.eye(root.shape[-1]).to(root)
+        inverse = torch.linalg.solve_triangular(root, identity, upper=False)
+        self._last_whitening = Whitening(covariances.clone(), root, inverse)
+        return self._last_whitening
 
     def map_offsets(self, mixture: GaussianMixture, baum_welch: Tensor) -> Tensor:
         """f / (n + relevance), [..., C, D], from Baum-Welch statistics [..., C, 1 + D]."""

@@ -1,0 +1,107 @@
+"""Features of the whole band and of the telephone band, side by side."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from smp_speechbrain.dataio.damage import TELEPHONE_RATE
+from smp_speechbrain.dataio.noise import filtered
+from smp_speechbrain.lobes.frames import SpeechFrames
+from smp_speechbrain.mixture.module import Configured
+
+NARROW_HZ = (310.0, 3380.0)  # just inside what a telephone passes
+NOISE_SAMPLES = 2**15
+
+
+class BandFeatures(Configured):
+    """The `features` of `SpeechFrames` for a speaker background: [wide | narrow | others].
+
+    Arguments
+    ---------
+    features : callable
+        Makes a module such as `LogMel` or `MFCC`. It is made twice: for `f_min` to `f_max`, and for
+        the telephone band.
+    others : list of callables
+        Further modules for the whole band, whose features follow. Each keeps its own `n_mels`,
+        and hears no noise floor.
+    noise_floor_db : float, default 35
+        A fixed noise is added this far under the speech level. It hides whatever is fainter, such
+        as a room's hiss and the holes that a codec leaves, which would otherwise pass for a voice.
+
+    The other arguments are those that `SpeechFrames` gives to its `features`.
+
+    >>> from smp_speechbrain import LogMel
+    >>> list(BandFeatures(LogMel, n_mels=8)(torch.zeros(1, 1600)).shape)
+    [1, 11, 16]
+    """
+
+    noise: Tensor
+    lowest_rate = TELEPHONE_RATE
+
+    def __init__(
+        self,
+        features: Callable[..., nn.Module],
+        others: Sequence[Callable[..., nn.Module]] = (),
+        noise_floor_db: float = 35.0,
+        sample_rate: int = 16000,
+        n_fft: int = 400,
+        n_mels: int = 40,
+        f_min: float = 50.0,
+        f_max: float = 7200.0,
+        win_length: float = 25,
+        hop_length: float = 10,
+    ) -> None:
+        super().__init__()
+        framing: dict[str, Any] = {
+            "sample_rate": sample_rate,
+            "n_fft": n_fft,
+            "win_length": win_length,
+            "hop_length": hop_length,
+        }
+        bands = [
+            features(n_mels=n_mels, f_min=low, f_max=high, **framing)
+            for low, high in ((f_min, f_max), NARROW_HZ)
+        ]
+        bands += [other(f_min=f_min, f_max=f_max, **framing) for other in others]
+        self.bands = nn.ModuleList(bands)
+        self.deltas = any(getattr(band, "deltas", False) for band in bands)
+        noise = 10 ** (-noise_floor_db / 20) * _speech_shaped_noise(sample_rate)
+        self.register_buffer("noise", torch.from_numpy(noise), persistent=False)
+
+    def widths(self) -> list[int]:
+        """The number of features that each band gives."""
+        return [band(self.noise[None]).shape[2] for band in self.bands]
+
+    def forward(self, wavs: Tensor) -> Tensor:
+        """The features of waveforms [batch, samples], whose speech has unit power."""
+        size = wavs.shape[1]
+        floored = wavs + self.noise.repeat(-(-size // NOISE_SAMPLES))[:size]
+        inputs = [floored, floored] + [wavs] * (len(self.bands) - 2)
+        return torch.cat([band(own) for band, own in zip(self.bands, inputs, strict=True)], 2)
+
+
+def with_bands(front_end: Configured) -> SpeechFrames:
+    """A `SpeechFrames` like this one, with `BandFeatures` of its features."""
+    settings = front_end.settings()
+    settings["features"] = partial(BandFeatures, features=settings["features"])
+    return SpeechFrames(**settings)
+
+
+def with_others(banded: Configured, other: Configured) -> SpeechFrames:
+    """A front end from `with_bands` that gives the features of an `other` one too."""
+    settings, others = banded.settings(), other.settings()
+    more = partial(others["features"], n_mels=others["n_mels"])
+    settings["features"] = partial(settings["features"], others=[more])
+    return SpeechFrames(**settings)
+
+
+def _speech_shaped_noise(sample_rate: int) -> np.ndarray:
+    """Unit power, level up to 500 Hz, and then falling by 5 dB an octave."""
+    # Saved models depend on these samples, and NumPy keeps only RandomState's stream fixed.
+    white = np.random.RandomState(0).standard_normal(NOISE_SAMPLES).astype(np.float32)
+    noise = filtered(white, sample_rate, np.array([500.0, 8000.0]), np.array([0.0, -20.0]))
+    return noise / noise.std()
