@@ -140,6 +140,21 @@ def test_run_sh_train_py_and_the_command_agree(recipe, layouts, run, work, cli, 
     assert values(work / "script") == pytest.approx(expected, abs=1e-4)
 
 
+def test_train_py_takes_telephone_audio(people, cli, tmp_path, monkeypatch):
+    for path in people.glob("*/*.wav"):
+        soundfile.write(path, soundfile.read(path)[0][::2], 8000)
+    yaml, options = ROOT / "hparams/speakers/mfcc_ubm.yaml", ["--data_folder", people]
+    cli("speakers", "--systems", yaml, *options, output_folder=tmp_path / "command")
+    monkeypatch.chdir(tmp_path)
+    run_train_py(ROOT / "recipes/tasks/speakers.py", yaml, *options, monkeypatch=monkeypatch)
+    assert values(tmp_path / "exp/train") == pytest.approx(values(tmp_path / "command"), abs=1e-3)
+    script, command = (
+        cli("identify", tmp_path / folder / "models/mfcc_ubm", people / "ben/3.wav").out
+        for folder in ("exp/train", "command")
+    )
+    assert script == command  # both have enrolled the test files too
+
+
 def test_the_units_script_agrees_with_the_command(layouts, cli, tmp_path, monkeypatch):
     yaml = ROOT / "hparams/units/mfcc_kmeans.yaml"
     options = ["--data_folder", layouts / "timit", "--n_components", 8, "--vocab_size", 16]

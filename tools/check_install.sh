@@ -78,6 +78,11 @@ missing = [str(path) for path in ours if not (installed / path).exists()]
 assert not missing, f"not installed: {missing}"
 END
 
+# The shipped background, with no training.
+venv/bin/smp-speechbrain init people
+venv/bin/smp-speechbrain enroll people anna "$(dirname "$recording")"/S[IX]*.WAV
+venv/bin/smp-speechbrain identify people "$recording" --json | grep '"label": "anna"'
+
 # Somebody else's front end, back end and corpus, through a copied recipe.
 cp -R "$root/examples/plda" plda
 {

@@ -20,7 +20,8 @@ def dataio_prep(manifests, hparams):
     @sb.utils.data_pipeline.takes("wav")
     @sb.utils.data_pipeline.provides("sig")
     def audio_pipeline(wav):
-        return read_wav(wav, hparams["sample_rate"], allow_pipes=hparams["allow_pipes"])
+        rate, lowest = hparams["sample_rate"], hparams["lowest_rate"]  # telephone audio is lower
+        return read_wav(wav, rate, lowest_rate=lowest, allow_pipes=hparams["allow_pipes"])
 
     return {
         side: DynamicItemDataset.from_json(

@@ -84,8 +84,12 @@ def run_calibrate(model: str, files: list[str], rate: float, device: str, allow_
         test = calibrate_on_strangers(system, map(system.read, files), rate)
     print(
         f"Of {test.n_pieces:,} sentences by strangers, {test.before:,} were named before and "
-        f"{test.after:,} are now. A name now needs a posterior of {test.threshold:.6g}."
+        f"{test.after:,} are now."
     )
+    for command, old, new in zip(
+        ("identify", "verify"), test.old_thresholds, test.thresholds, strict=True
+    ):
+        print(f"The threshold of `{command}` went from {old:.6g} to {new:.6g}.")
 
 
 def run_inspect(

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from smp_speechbrain.dataio import kaldi
-from smp_speechbrain.dataio.audio import read_clip, read_recording, recording_info
+from smp_speechbrain.dataio.audio import read_clip, recording_info
 from smp_speechbrain.dataio.clips import Clip, Corpus
 from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.names import tidy_name
@@ -71,11 +71,16 @@ def clip_of(
 
 
 def read_wav(
-    wav: Wav, sample_rate: int, whole: bool = False, allow_pipes: bool = False
+    wav: Wav,
+    sample_rate: int,
+    whole: bool = False,
+    allow_pipes: bool = False,
+    lowest_rate: int | None = None,
 ) -> "Tensor":
     """The float32 mono samples of an entry's `wav`, or the matrix of stored features.
 
     With `whole`, all of the recording that the entry is cut from. A command runs once in a process.
+    Audio under `lowest_rate`, which by default is `sample_rate`, is refused.
     """
     import torch  # which the commands that only prepare data do without
 
@@ -85,7 +90,7 @@ def read_wav(
     if clip.output:
         _outputs_read.add(clip.output)
     _rates_read[clip.source] = sample_rate
-    return torch.tensor((read_recording if whole else read_clip)(clip, sample_rate))
+    return torch.tensor(read_clip(clip.whole() if whole else clip, sample_rate, lowest_rate))
 
 
 def rate_read(clip: Clip) -> int | None:

@@ -27,12 +27,13 @@ from smp_speechbrain.dataio.manifest_entries import LabelKey, clip_of, frame_sec
 from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.features import FeatureStore
+from smp_speechbrain.lobes.frames import FrontEnd
 
 LENGTH_SLACK = 2  # samples, for the rounding of a stretch's ends
 
 
 class ClipMaker:
-    """Items have an `id`, a `sig` at `sample_rate` or a manifest's `wav`, and their labels.
+    """Items have an `id`, a `sig` at the front end's rate or a manifest's `wav`, and their labels.
 
     An item's own `sample_rate` says that its `sig` has another rate. `label_key` is `spk_id` or
     `label`. With `tokens`, a `sig` may be the whole recording that the manifest's stretch lies in.
@@ -41,12 +42,13 @@ class ClipMaker:
     def __init__(
         self,
         store: FeatureStore,
-        sample_rate: int,
+        front_end: FrontEnd,
         label_key: LabelKey,
         tokens: bool,
         allow_pipes: bool,
     ) -> None:
-        self.store, self.sample_rate, self.label_key = store, sample_rate, label_key
+        self.store, self.label_key = store, label_key
+        self.sample_rate, self.lowest_rate = front_end.sample_rate, front_end.lowest_rate
         self.tokens, self.allow_pipes = tokens, allow_pipes
         self.frame_seconds: float | None = None
         self.rates: dict[str, int] = {}
@@ -130,10 +132,16 @@ class ClipMaker:
         if clip.source:
             whole_length = self.store.seconds[clip.source] * rate
             is_whole = self.tokens and abs(len(sig) - whole_length) <= LENGTH_SLACK
-            own = self.store.recording(clip, rate) if is_whole else read_clip(clip, rate)
+            own = (
+                self.store.recording(clip, rate)
+                if is_whole
+                else read_clip(clip, rate, min(rate, self.lowest_rate))
+            )
             if sig.shape == own.shape and np.allclose(sig - sig.mean(), own - own.mean(), 0, 1e-6):
                 return clip
-        samples = conform(sig, rate, self.sample_rate, f"The sig of {clip.id}")
+        samples = conform(
+            sig, rate, self.sample_rate, f"The sig of {clip.id}", False, self.lowest_rate
+        )
         name = hashlib.sha256(samples.tobytes() + str(self.sample_rate).encode()).hexdigest()[:24]
         path = Path(self.store.folder, "audio", f"{name}.wav").absolute()
         if not path.exists():

@@ -32,7 +32,8 @@ from smp_speechbrain.experiments.settings import Settings
 from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.inference import storage
 
-MADE_FROM = {"models": "background", "scores": "models"}
+TESTED_MODELS = "work/tested"  # speaker models without the files that were set aside for the test
+MADE_FROM = {"models": "background", TESTED_MODELS: "background", "scores": "models"}
 LABEL_TABLES = {"vowels": "text", "words": "text"}
 NOT_OF_THE_RESULT = (
     *("data_folder", "data_root", "output_folder", "systems", "stage"),
@@ -186,7 +187,7 @@ class Experiment:
             raise InputError(f"{path}: has no model yet. Run the stage `{stage}` first.")
         record = self._recorded(folder, name, stage)
         if trained_on is not None and not self.run_opts["debug"]:
-            is_fold = folder.startswith("work/")
+            is_fold = folder.startswith("work/") and folder != TESTED_MODELS
             is_same_corpus = (
                 record.get("data_folder") == self._data_folder and not self.is_undivided
             )

@@ -62,7 +62,7 @@ class Recipe(Experiment):
         return manifest_paths(folder)
 
     def load_hparams(self) -> dict[str, Any]:
-        """The loaded YAML, with the options, `modules`, `epoch_counter` and `brain`."""
+        """The YAML, with the options, `modules`, `epoch_counter`, `brain` and `lowest_rate`."""
         hparams = self.hparams(self.name)
         if self.settings.given_model:
             given = given_background(self)
@@ -72,7 +72,8 @@ class Recipe(Experiment):
                 "epoch_counter": None,
             }
             hparams["sample_rate"] = given.front_end.sample_rate
-        self.new_brain(self.name, hparams.get("trained_system"))  # which checks the parts
+        brain = self.new_brain(self.name, hparams.get("trained_system"))  # which checks the parts
+        hparams["lowest_rate"] = brain.system.front_end.lowest_rate
         return hparams
 
     def finish(self, results: Results) -> None:

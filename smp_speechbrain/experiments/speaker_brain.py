@@ -192,7 +192,7 @@ class SpeakerBrain(TaskBrain):
 
     def require_speech(self, clips: Sequence[Clip]) -> None:
         """Refuse the clips unless each of the system's `labels` has enough speech to enrol."""
-        seconds = self.measures(clips).get("clear_seconds")
+        seconds = self.measures(clips).get("speech_seconds")
         if seconds is None:
             return
         totals = self.classes_of(clips).bincount(seconds)

@@ -8,12 +8,10 @@ from smp_speechbrain.dataio.clips import OWN_SPLIT
 from smp_speechbrain.dataio.preparation import edited_tables
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments import adaptation, variants
-from smp_speechbrain.experiments.experiment import Experiment
+from smp_speechbrain.experiments.experiment import TESTED_MODELS, Experiment
 from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
 from smp_speechbrain.experiments.trials import TrialList
 from smp_speechbrain.inference import storage
-
-TESTED_MODELS = "work/tested"  # enrolled without the files that were set aside for the test
 
 
 def features(experiment: Experiment) -> None:

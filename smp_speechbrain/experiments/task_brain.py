@@ -156,7 +156,7 @@ class TaskBrain(EMBrain):
         """A dataset as clips. Under --debug, only the first few of each class."""
         front_end, allow_pipes = self.system.front_end, self.option("allow_pipes", False)
         tokens = self.task == "vowels"
-        maker = ClipMaker(self.store, front_end.sample_rate, self.label_key, tokens, allow_pipes)
+        maker = ClipMaker(self.store, front_end, self.label_key, tokens, allow_pipes)
         clips, counts = maker.clips(data, self.option("seed", 0)), Counter[str]()
         if not self.is_debugging:
             return clips

@@ -17,7 +17,7 @@ UNFAMILIAR = "unfamiliar channel"
 NO_MATCH = "no match"
 
 MIN_DECISION_SECONDS = 0.25
-MIN_ENROLMENT_SECONDS = 0.8  # of clear speech, which three seconds of talk hold
+MIN_ENROLMENT_SECONDS = 1.0  # of detected speech, which three seconds of talk hold
 MIN_FAMILIARITY = 0.5
 
 
@@ -55,13 +55,17 @@ class OperatingPoint(Configured):
         self.identify.fill_(log_odds(identify))
         self.verify.fill_(log_odds(verify))
 
+    def probabilities(self) -> tuple[float, float]:
+        """What `set_probabilities` would be given for the present thresholds."""
+        return self.identify.double().sigmoid().item(), self.verify.double().sigmoid().item()
+
     def fit_strangers(self, identified: Tensor, verified: Tensor, rate: float) -> None:
-        """From strangers' log odds for their closest speaker [B], and for each speaker [B, S].
+        """From strangers' log odds for their closest speaker [B], and their highest ratios [B].
 
         At most a share `rate` of further such strangers is then expected to pass. Neither
         threshold falls under even odds.
         """
-        for threshold, odds in ((self.identify, identified), (self.verify, verified.flatten())):
+        for threshold, odds in ((self.identify, identified), (self.verify, verified)):
             n_passing = math.floor(rate * (len(odds) + 1)) - 1  # a new one is one more of them
             highest_refused = odds.sort(descending=True).values[n_passing]
             threshold.fill_(max(0.0, float(highest_refused) + 1e-3))
@@ -118,11 +122,8 @@ def require_enrollable(
                 f"{source}: {complaints[obstacle]}, so {name!r} was not enrolled. Leave it out, or "
                 "record it again."
             )
-    seconds = (
-        float(batch.extras["clear_seconds"].sum()) if "clear_seconds" in batch.extras else math.inf
-    )
-    if seconds < MIN_ENROLMENT_SECONDS:
+    if (seconds := float(speech_seconds(batch).sum())) < MIN_ENROLMENT_SECONDS:
         raise InputError(
-            f"There is too little speech to enrol {name!r}: {seconds:.1f} s is clear. Give three "
+            f"There is too little speech to enrol {name!r}: {seconds:.2f} s was heard. Give three "
             "seconds of talk at least, and half a minute if you can."
         )

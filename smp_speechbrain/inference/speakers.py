@@ -209,7 +209,9 @@ class SpeakerSystem(Classifying):
         new = self.model.enrol([replace(batch, labels=torch.zeros_like(batch.n_frames))])
         if name in map(tidy_name, self.labels):
             if not replace_existing:
-                raise InputError(f"{name!r} is enrolled already. Use --replace, or another name.")
+                raise InputError(
+                    f"{name!r} is enrolled already. Use --replace (replace=True), or another name."
+                )
             self.remove(name)
         self.gallery = Gallery.cat([self.gallery, new])
         self.labels, self.edited = [*self.labels, name], True

@@ -196,6 +196,10 @@ def model_file(folder: str | Path) -> Path:
     path = Path(folder, MODEL_FILE)
     if not path.is_file():
         inside = sorted(found.parent for found in Path(folder).glob(f"models/*/{MODEL_FILE}"))
-        remedy = f"Give {inside[-1]}." if inside else "Give OUT/models/<system> from an experiment."
+        remedy = (
+            f"Give {inside[-1]}."
+            if inside
+            else "Give OUT/models/<system> from an experiment, or a folder from `init`."
+        )
         raise InputError(f"{folder}: is not a model, as it holds no {MODEL_FILE}. {remedy}")
     return path

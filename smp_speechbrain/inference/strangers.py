@@ -13,18 +13,20 @@ from smp_speechbrain.lobes.frames import Excerpt
 
 PIECE_SECONDS = 5.0  # about a sentence; longer recordings are tried in pieces
 PIECES_AT_ONCE = 32
+MOST_NAMED = 0.9  # beyond this share, the recordings are taken to be of enrolled people
 
 
 class StrangerTest(NamedTuple):
     """Of `n_pieces` of strangers' speech, those that were named `before` and `after` calibrating.
 
-    `threshold` is the least posterior that now gives a name.
+    The thresholds are the least probabilities that `identify` and `verify` ask for.
     """
 
     n_pieces: int
     before: int
     after: int
-    threshold: float
+    old_thresholds: tuple[float, float]
+    thresholds: tuple[float, float]
 
 
 def calibrate_on_strangers(
@@ -41,7 +43,7 @@ def calibrate_on_strangers(
             obstacles = decisions.obstacles(batch, evidence.familiarity)
             is_speech = torch.tensor([obstacle is None for obstacle in obstacles])
             identified.append(system.best_odds(evidence)[1].cpu()[is_speech])
-            verified.append(evidence.ratios.cpu()[is_speech])
+            verified.append(evidence.ratios.amax(1).cpu()[is_speech])
     odds, point = torch.cat(identified), system.operating_point
     if len(odds) < needed:
         raise InputError(
@@ -49,7 +51,13 @@ def calibrate_on_strangers(
             f"speech. These recordings have {len(odds)}. Give more, or a higher rate."
         )
     before = int((odds >= point.identify.item()).sum())
+    if before > MOST_NAMED * len(odds):
+        raise InputError(
+            f"{before} of these {len(odds)} sentences get a name, so they seem to be by enrolled "
+            "people. Keeping them out would leave nobody named. Give recordings of other people."
+        )
+    old_thresholds = point.probabilities()
     point.fit_strangers(odds, torch.cat(verified), rate)
     system.edited = True
     after = int((odds >= point.identify.item()).sum())
-    return StrangerTest(len(odds), before, after, point.identify.double().sigmoid().item())
+    return StrangerTest(len(odds), before, after, old_thresholds, point.probabilities())

@@ -14,7 +14,6 @@ FRAMES_AT_ONCE = 4096
 BAND_HZ = 500  # the resolution of the measured bandwidth
 VOICE_HZ = (300, 3400)  # every channel passes these, so the level is measured here
 
-CLEAR_FROM = 0.9  # the probability of speech that distant chatter and animals seldom reach
 PEAK_QUANTILE = 0.9
 TOO_LOUD_DB = 15.0  # above the peak of the speech, a frame is a slam or a beep
 ABOVE_NOISE_DB = 4.0
@@ -32,7 +31,6 @@ class SpeechDetector(Configured):
     Give it to `SpeechFrames` or `ModuleFrames` as their `detector`. Their batches get the extras:
 
     speech_seconds  how much speech there is
-    clear_seconds   how much of it the detector is sure of
     bandwidth       the highest frequency in Hz that the speech reaches. It comes from the sound,
                     so telephone audio shows as such at any sample rate
 
@@ -60,12 +58,8 @@ class SpeechDetector(Configured):
         """Of frames centred `hop` apart from sample `first`, those with speech near its peak."""
         steps = speech_steps(samples[first : first + n_frames * hop], rate)
         step_of_frame = np.arange(n_frames) * hop * VAD_RATE // (rate * STEP)
-        probabilities = steps[step_of_frame.clip(max=len(steps) - 1)]
-        detected = probabilities > 0
-        measures = {
-            "speech_seconds": float(detected.sum() * hop / rate),
-            "clear_seconds": float((probabilities >= CLEAR_FROM).sum() * hop / rate),
-        }
+        detected = steps[step_of_frame.clip(max=len(steps) - 1)]
+        measures = {"speech_seconds": float(detected.sum() * hop / rate)}
         is_heard = detected.sum() >= FEWEST_FRAMES
         if not is_heard:
             detected = np.ones(n_frames, bool)

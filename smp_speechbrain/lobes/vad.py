@@ -15,7 +15,8 @@ from smp_speechbrain.lobes.speech import AUDIBLE, cut, frame_energies
 VAD_RATE = 16000
 STEP = 512  # samples from one of the detector's decisions to the next
 CONTEXT = 64  # samples of the step before, which it also hears
-STEPS_AT_ONCE = 1024
+MEMORY_STEPS, WARM_UP_STEPS = 96, 16  # three seconds, and half a second
+STEPS_AT_ONCE = 10 * MEMORY_STEPS
 
 USUAL_QUANTILE = 0.7  # of the steps' levels; a beep or a slam is too short to move it
 HEARD_LEVEL = 0.05  # the RMS at which the detector hears that usual level
@@ -28,18 +29,15 @@ LEAD_STEPS = 1  # the detector notices an onset this much late
 
 
 def speech_steps(samples: np.ndarray, sample_rate: int) -> np.ndarray:
-    """For each `STEP / VAD_RATE` seconds, the probability of speech, or 0 outside its runs.
-
-    The recording's gain does not matter.
+    """Whether each `STEP / VAD_RATE` seconds hold speech. The recording's gain does not matter.
 
     >>> tone = np.sin(np.arange(16000, dtype=np.float32))
-    >>> float(speech_steps(tone, 16000).max())
-    0.0
+    >>> int(speech_steps(tone, 16000).sum())
+    0
     """
     if sample_rate != VAD_RATE:
         samples = soxr.resample(samples, sample_rate, VAD_RATE)
-    probabilities = speech_probabilities(samples, _gains(samples))
-    return probabilities * runs_of_speech(probabilities)
+    return runs_of_speech(speech_probabilities(samples, _gains(samples)))
 
 
 @torch.no_grad()
@@ -47,18 +45,22 @@ def speech_probabilities(samples: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Silero's probability for each step of 16 kHz audio, which it hears times that step's gain.
 
     Its own loop takes one step at a time. Only its LSTM needs that, so the layers on either side
-    take many steps at once here, which gives the same result much sooner.
+    take many steps at once here. The LSTM starts afresh for each `MEMORY_STEPS`, a little before
+    them: left to run, it gets used to a voice that repeats itself, and takes it for noise.
     """
     network, lstm = _detector()
-    probabilities, state = [], None
+    probabilities = []
     for first in range(0, len(gains), STEPS_AT_ONCE):
-        own_gains = torch.from_numpy(gains[first : first + STEPS_AT_ONCE]).float()
-        stretch = cut(samples, first * STEP - CONTEXT, CONTEXT + len(own_gains) * STEP)
+        lead = min(first, WARM_UP_STEPS)
+        own_gains = torch.from_numpy(gains[first - lead : first + STEPS_AT_ONCE]).float()
+        stretch = cut(samples, (first - lead) * STEP - CONTEXT, CONTEXT + len(own_gains) * STEP)
         windows = torch.tensor(stretch, dtype=torch.float32).unfold(0, CONTEXT + STEP, STEP)
         with torch.autocast("cpu", enabled=False), torch.jit.optimized_execution(False):
             encoded = network.encoder(network.stft(windows * own_gains[:, None]))[..., 0]
-            hidden, state = lstm(encoded, state)
-            probabilities.append(network.decoder.decoder(hidden[..., None]).flatten())
+            for start in range(lead, len(encoded), MEMORY_STEPS):
+                warm_up = min(start, WARM_UP_STEPS)
+                hidden, _ = lstm(encoded[start - warm_up : start + MEMORY_STEPS])
+                probabilities.append(network.decoder.decoder(hidden[warm_up:, :, None]).flatten())
     return torch.cat(probabilities).numpy()
 
 

@@ -13,6 +13,8 @@ from smp_speechbrain.speaker.background import Background, is_wide
 from smp_speechbrain.speaker.gallery import Gallery, joined, part_of
 
 MOST_GAIN = 3.0  # nats by which the corpus's own model may raise the background's ratio
+BRIEF_SECONDS = 1.5  # of speech, which may hold no hissing sound to show the upper band
+TELEPHONE_TOP_HZ = 4000.0
 
 
 class AdaptedBackground(RatioBackEnd):
@@ -91,19 +93,22 @@ class AdaptedBackground(RatioBackEnd):
         ratios = self.background.score_pairs(batch, speakers, candidates)
         scores = self.own.score_pairs(self.features(batch), part_of(gallery, "own"), candidates)
         applies = self._applies(batch, speakers).gather(1, candidates)
-        return self._mixed(ratios, self._own_ratios(scores, batch), applies)
+        return ratios + self._allowed(self._gains(scores, batch, ratios, applies))
 
     def evidence(self, batch: Batch, gallery: Gallery) -> Evidence:
         speakers = part_of(gallery, "background")
         ratios, in_gallery, familiarity = self.background.evidence(batch, speakers)
         scores = self.own.identification_scores(self.features(batch), part_of(gallery, "own"))
-        own_ratios, applies = self._own_ratios(scores, batch), self._applies(batch, speakers)
-        gains = applies * (own_ratios - in_gallery)
-        mixed = in_gallery + gains
+        applies = self._applies(batch, speakers)
+        ratios = ratios + self._allowed(self._gains(scores, batch, ratios, applies))
+
         # All the speakers lose what the best one may not gain, which keeps their order.
-        best_gain = gains.gather(1, mixed.argmax(1, keepdim=True))
-        in_gallery = mixed - (best_gain - self._allowed(best_gain))
-        return Evidence(self._mixed(ratios, own_ratios, applies), in_gallery, familiarity)
+        gains = self._gains(scores, batch, in_gallery, applies)
+        best_gain = gains.gather(1, (in_gallery + gains).argmax(1, keepdim=True))
+        gains = gains - (best_gain - self._allowed(best_gain))
+        if self.ranks_only:  # rivals may only fall, so that a sure choice stays sure
+            gains = gains.clamp(max=0)
+        return Evidence(ratios, in_gallery + gains, familiarity)
 
     def core(self, gallery: Gallery) -> tuple[SpeakerBackEnd, Gallery]:
         return self.own, part_of(gallery, "own")
@@ -114,17 +119,17 @@ class AdaptedBackground(RatioBackEnd):
     def embed(self, batch: Batch) -> Tensor:
         return self.own.embed(self.features(batch))
 
-    def _mixed(self, ratios: Tensor, own_ratios: Tensor, applies: Tensor) -> Tensor:
-        return ratios + self._allowed(applies * (own_ratios - ratios))
+    def _gains(self, scores: Tensor, batch: Batch, ratios: Tensor, applies: Tensor) -> Tensor:
+        """How far the ratios of the own back end's `scores` lie above the background's `ratios`."""
+        slopes = self.scale * batch.frame_counts() ** (1 - self.exponent)
+        return (slopes[:, None] * (scores - self.zero) - ratios).where(applies, 0.0)
 
     def _allowed(self, gains: Tensor) -> Tensor:
         return torch.zeros_like(gains) if self.ranks_only else gains.clamp(max=MOST_GAIN)
 
-    def _own_ratios(self, scores: Tensor, batch: Batch) -> Tensor:
-        slopes = self.scale * batch.frame_counts() ** (1 - self.exponent)
-        return slopes[:, None] * (scores - self.zero)
-
     def _applies(self, batch: Batch, speakers: Gallery) -> Tensor:
         """Whether the own back end applies to each pair, [B, S]."""
-        both_wide = is_wide(batch)[:, None] & self.background.has_wide_band(speakers)
+        is_brief = batch.extras.get("speech_seconds", torch.inf) < BRIEF_SECONDS
+        may_be_wide = is_wide(batch) | (is_brief & (batch.extras["bandwidth"] > TELEPHONE_TOP_HZ))
+        both_wide = may_be_wide[:, None] & self.background.has_wide_band(speakers)
         return both_wide if self.needs_wide_band else torch.ones_like(both_wide)

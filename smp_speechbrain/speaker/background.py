@@ -86,7 +86,7 @@ class Background(RatioBackEnd):
         ):
             if len(rows := is_used.any(1).nonzero()[:, 0]):
                 own = model.score_pairs(
-                    view(batch.select(rows)), part_of(gallery, name), candidates[rows]
+                    view(_selected(batch, rows)), part_of(gallery, name), candidates[rows]
                 )
                 ratios[rows] = own.where(is_used[rows], ratios[rows])
         return _doubted(ratios, batch)
@@ -97,14 +97,14 @@ class Background(RatioBackEnd):
         familiarity = batch.frame_weights.new_zeros(len(batch))
         needs_narrow = ~(wide_recordings & wide_speakers.all())
         if len(rows := needs_narrow.nonzero()[:, 0]):
-            narrow = self.narrow_input(batch.select(rows))
+            narrow = self.narrow_input(_selected(batch, rows))
             found = self.narrow.evidence(narrow, part_of(gallery, "narrow"))
             ratios[rows], in_gallery[rows], familiarity[rows] = found
         rows, columns = wide_recordings.nonzero()[:, 0], wide_speakers.nonzero()[:, 0]
         if len(rows) and len(columns):
             speakers = part_of(gallery, "wide")
             speakers = speakers if wide_speakers.all() else speakers.select(columns)
-            found = self.wide.evidence(self.wide_input(batch.select(rows)), speakers)
+            found = self.wide.evidence(self.wide_input(_selected(batch, rows)), speakers)
             ratios[rows[:, None], columns], in_gallery[rows[:, None], columns] = found[:2]
             familiarity[rows] = found.familiarity
         familiarity = familiarity * _has_enough_band(batch)
@@ -117,7 +117,7 @@ class Background(RatioBackEnd):
             (self.narrow, self.narrow_input, ~is_wide(batch)),
         ):
             if len(rows := is_used.nonzero()[:, 0]):
-                familiarity[rows] = model.familiarity(view(batch.select(rows)))
+                familiarity[rows] = model.familiarity(view(_selected(batch, rows)))
         return familiarity * _has_enough_band(batch)
 
     def embed(self, batch: Batch) -> Tensor:
@@ -127,6 +127,11 @@ class Background(RatioBackEnd):
 def is_wide(batch: Batch) -> Tensor:
     """Whether each recording [B] fills the wide band."""
     return batch.extras["bandwidth"] >= WIDE_HZ
+
+
+def _selected(batch: Batch, rows: Tensor) -> Batch:
+    """Some sequences in their order. Usually that is all of them, which needs no copy."""
+    return batch if len(rows) == len(batch) else batch.select(rows)
 
 
 def _has_enough_band(batch: Batch) -> Tensor:

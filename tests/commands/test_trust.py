@@ -144,3 +144,9 @@ def test_calibrating_on_strangers_keeps_them_out(cli, model, voices, snapshot):
             sum(own["known"] for own in cli("identify", model, *strangers, "--json").records)
         )
     assert named[1] == 0 < named[0] <= 15
+
+
+def test_calibrating_on_an_enrolled_person_is_refused(cli, voices, tmp_path):
+    cli("init", tmp_path, system="mfcc_ubm")
+    cli("enroll", tmp_path, "anna", *voices["faaa0"])
+    assert "by enrolled people" in cli.refusal("calibrate", tmp_path, *voices["faaa0"], rate=0.2)

@@ -97,7 +97,7 @@ def test_our_own_test_files_are_enrolled_afterwards_and_a_users_never(cli, peopl
         scores = (tmp_path / name / "scores/smp_ubm.csv").read_text("utf-8").splitlines()[1:]
         return (
             enrolled_frames(tmp_path / name / "models/smp_ubm"),
-            [own.split(",")[1:] for own in scores],
+            [own.split(",")[1:4] for own in scores],
             rows,
         )
 
@@ -127,7 +127,7 @@ def test_a_large_corpus_adds_its_own_system(cli, synthetic_corpus, voices, tmp_p
     assert storage.load_system(model).model.own.mixture.initialized
     cli("remove", model, "faaa0")
     cli("enroll", model, "again", *voices["faaa0"][:8])
-    assert cli("identify", model, voices["faaa0"][-1], "--json").records[0]["label"] == "again"
+    assert cli("identify", model, voices["faaa0"][-1], "--json").records[0]["best"] == "again"
 
 
 def test_mixed_rates_train_and_a_person_without_speech_is_refused(cli, people, tmp_path):

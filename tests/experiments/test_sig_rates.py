@@ -6,7 +6,7 @@ import soundfile
 import torch
 from speechbrain.dataio.dataset import DynamicItemDataset
 
-from smp_speechbrain import InputError
+from smp_speechbrain import InputError, LogMel, SpeechFrames
 from smp_speechbrain.dataio.manifests import read_wav
 from smp_speechbrain.experiments.datasets import ClipMaker
 from smp_speechbrain.experiments.features import FeatureStore
@@ -27,7 +27,9 @@ def seconds(tmp_path):
         dataset.add_dynamic_item(pipeline, takes="wav", provides="sig")
         dataset.set_output_keys(["id", "sig", *more])
         store = FeatureStore(tmp_path / "features")
-        [clip] = ClipMaker(store, 16000, "spk_id", False, False).clips(dataset, seed=0)
+        [clip] = ClipMaker(store, SpeechFrames(LogMel), "spk_id", False, False).clips(
+            dataset, seed=0
+        )
         return store.duration(clip)
 
     return seconds

@@ -35,14 +35,25 @@ def frames(samples, front_end=FRONT_END):
 
 
 def test_probabilities_are_those_of_the_librarys_own_loop(speech, monkeypatch):
-    monkeypatch.setattr(vad, "STEPS_AT_ONCE", 25)
-    ours = vad.speech_probabilities(speech, np.ones(-(-len(speech) // vad.STEP)))
+    gains = np.ones(-(-len(speech) // vad.STEP))
+    ours = vad.speech_probabilities(speech, gains)
     import silero_vad  # only now, so that the product has restored the number of threads
 
     with warnings.catch_warnings(action="ignore"):
         theirs = silero_vad.load_silero_vad().audio_forward(torch.tensor(speech)[None], RATE)[0]
     assert theirs.max() > 0.9
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    monkeypatch.setattr(vad, "MEMORY_STEPS", 20)
+    whole = vad.speech_probabilities(speech, gains)
+    monkeypatch.setattr(vad, "STEPS_AT_ONCE", 20)
+    np.testing.assert_allclose(vad.speech_probabilities(speech, gains), whole, atol=1e-4)
+
+
+def test_a_voice_that_repeats_itself_stays_speech(real_data):
+    paths = [real_data / f"fsdd/recordings/{i % 10}_jackson_{i // 10}.wav" for i in range(40)]
+    words = [read_audio(path, RATE, 8000) for path in paths]
+    digits = np.concatenate([np.pad(word, (0, RATE // 10)) for word in words])
+    assert frames(digits).extras["speech_seconds"] > 0.6 * sum(map(len, words)) / RATE
 
 
 def test_loading_the_detector_leaves_threads_and_random_numbers_alone():

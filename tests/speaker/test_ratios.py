@@ -75,6 +75,6 @@ def test_thresholds_from_strangers_hold_for_further_strangers(count, rate):
     point, further, passed = OperatingPoint(), 5 + randn(5000, seed=999), []
     for seed in range(400):
         odds = 5 + randn(count, seed=seed)
-        point.fit_strangers(odds, odds[:, None], rate)
+        point.fit_strangers(odds, odds, rate)
         passed.append((further >= point.identify).float().mean())
     assert 0.6 * rate < torch.stack(passed).mean() < 1.15 * rate

@@ -163,7 +163,7 @@ def processes(_: Namespace) -> Iterator[str]:
     """The training time that results.json reports, with one thread in each process."""
     with tempfile.TemporaryDirectory() as folder:
         corpus = write_corpus(Path(folder, "corpus"), n_speakers=80)
-        options = "--systems=mfcc_ubm", "--number_of_epochs=8", "--tolerance=0"
+        options = "--systems=mfcc_ubm", "--background=none", "--number_of_epochs=8", "--tolerance=0"
         one, two = (speakers_command(corpus, *options, processes=n) for n in (1, 2))
     agree(one["value"], two["value"], 0.01, "Speaker accuracy")
     yield row(

@@ -1,0 +1,34 @@
+"""The shipped background keeps its promises on real speakers whom it never heard."""
+
+import pytest
+
+from smp_speechbrain.inference.shipped import shipped_background
+from tools import trust
+
+
+@pytest.fixture(scope="module")
+def timit(real_data):
+    system, people = shipped_background("smp_ubm"), trust.read_people(real_data / "timit_sample")
+    return system, people, trust.enrol_everybody(system, people.enrol)
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_people_who_share_a_microphone_are_told_from_strangers(timit, size):
+    system, people, enrolled = timit
+    rates = trust.stranger_rates(system, people, size, enrolled, n_galleries=16)
+    assert rates["strangers"] <= 5 and rates["same"] >= 90
+
+
+@pytest.mark.parametrize("kind", trust.DAMAGE)
+def test_damage_gives_no_wrong_names(timit, kind):
+    system, people, _ = timit
+    rates = trust.damage_rates(system, people, kind, n_pairs=64)
+    assert rates["wrong"] <= 2 and rates["pairs"] <= 5
+    if kind in ("none", "beep", "slam", "noisy pauses"):
+        assert rates["right"] >= 90
+    if kind == "telephone":
+        assert rates["right"] >= 45  # a little under the figure in the docs
+
+
+def test_no_tone_hum_or_noise_is_a_person(timit):
+    assert trust.sounds_taken_for_people(timit[0], trust.synthetic_sounds()) == ([], [])
