@@ -21,6 +21,7 @@ from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.experiments.scenes import Scene, scenes
 from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
 from smp_speechbrain.inference.decisions import MIN_DECISION_SECONDS
+from smp_speechbrain.inference.shipped import THRESHOLDS, VERIFY_THRESHOLD
 from smp_speechbrain.inference.speakers import SpeakerSystem
 from smp_speechbrain.lobes.bands import with_bands
 from smp_speechbrain.mixture.batch import Batch
@@ -33,7 +34,6 @@ CHANNELS = (None, damage.any_microphone, damage.any_channel)
 MIXTURE_HOURS = 3.5  # the most of the copies that train the back end
 N_SCENES = 160
 DOUBLE_WEIGHT = 10.0  # of a trial between a person and their double, against any other stranger's
-THRESHOLDS = (0.92, 0.95)  # the probabilities that `identify` and `verify` ask for
 GALLERY_SIZES = (2, 3, 5, 8)
 
 
@@ -75,7 +75,7 @@ def build_background(
         calibrate(model, [own for own in found if own is not None])
         bands.append(model)
     system = SpeakerSystem("speakers", front_end, None, Background(bands[0], bands[1], n_features))
-    system.operating_point.set_probabilities(*THRESHOLDS)
+    system.operating_point.set_probabilities(max(THRESHOLDS.values()), VERIFY_THRESHOLD)
     return system
 
 

@@ -19,6 +19,9 @@ NO_MATCH = "no match"
 MIN_DECISION_SECONDS = 0.25
 MIN_ENROLMENT_SECONDS = 1.0  # of detected speech, which three seconds of talk hold
 MIN_FAMILIARITY = 0.5
+# The detector takes some barks and engines for speech, but is less sure of them than of a voice.
+# It is also less sure of a voice on the telephone.
+MIN_CERTAINTY, MIN_TELEPHONE_CERTAINTY, TELEPHONE_TOP_HZ = 0.7, 0.6, 4000.0
 
 
 class Verdict(NamedTuple):
@@ -127,3 +130,11 @@ def require_enrollable(
             f"There is too little speech to enrol {name!r}: {seconds:.2f} s was heard. Give three "
             "seconds of talk at least, and half a minute if you can."
         )
+    if "certainty" in batch.extras:
+        is_telephone = batch.extras["bandwidth"] <= TELEPHONE_TOP_HZ
+        needed = torch.where(is_telephone, MIN_TELEPHONE_CERTAINTY, MIN_CERTAINTY)
+        if speech_seconds(batch) @ (batch.extras["certainty"] - needed) < 0:
+            raise InputError(
+                f"There is no clear speech to enrol {name!r} from: the recordings may hold other "
+                "sounds, or distant voices. Record them nearer the microphone, in a quieter place."
+            )

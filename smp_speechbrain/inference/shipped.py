@@ -18,7 +18,11 @@ from smp_speechbrain.inference.speakers import SpeakerSystem
 from smp_speechbrain.mixture.module import require_choice
 
 FILE = Path(__file__).parents[1] / "background.ckpt"
-SYSTEMS = ("mfcc_ubm", "smp_ubm", "mfcc_malcomx", "smp_malcomx")
+# The posterior that a name needs, which keeps strangers under 5% on each development corpus. MFCC
+# tells people who share a microphone apart less well, so it has to be surer.
+THRESHOLDS = {"mfcc_ubm": 0.98, "smp_ubm": 0.92, "mfcc_malcomx": 0.98, "smp_malcomx": 0.92}
+VERIFY_THRESHOLD = 0.95
+SYSTEMS = tuple(THRESHOLDS)
 LARGE = 50_000  # values; the matrix that mixes the atoms has fewer, and rounding would ruin it
 
 
@@ -30,6 +34,7 @@ def shipped_background(name: str) -> SpeakerSystem:
     """
     require_choice("The system", name, SYSTEMS)
     system: Any = storage.system_of(_contents()[name], FILE)
+    system.operating_point.set_probabilities(THRESHOLDS[name], VERIFY_THRESHOLD)
     return system
 
 

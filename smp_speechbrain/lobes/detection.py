@@ -31,6 +31,7 @@ class SpeechDetector(Configured):
     Give it to `SpeechFrames` or `ModuleFrames` as their `detector`. Their batches get the extras:
 
     speech_seconds  how much speech there is
+    certainty       the detector's mean probability within that speech
     bandwidth       the highest frequency in Hz that the speech reaches. It comes from the sound,
                     so telephone audio shows as such at any sample rate
 
@@ -58,8 +59,12 @@ class SpeechDetector(Configured):
         """Of frames centred `hop` apart from sample `first`, those with speech near its peak."""
         steps = speech_steps(samples[first : first + n_frames * hop], rate)
         step_of_frame = np.arange(n_frames) * hop * VAD_RATE // (rate * STEP)
-        detected = steps[step_of_frame.clip(max=len(steps) - 1)]
-        measures = {"speech_seconds": float(detected.sum() * hop / rate)}
+        probabilities = steps[step_of_frame.clip(max=len(steps) - 1)]
+        detected = probabilities > 0
+        measures = {
+            "speech_seconds": float(detected.sum() * hop / rate),
+            "certainty": float(probabilities.sum() / max(1, detected.sum())),
+        }
         is_heard = detected.sum() >= FEWEST_FRAMES
         if not is_heard:
             detected = np.ones(n_frames, bool)

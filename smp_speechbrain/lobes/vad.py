@@ -29,15 +29,18 @@ LEAD_STEPS = 1  # the detector notices an onset this much late
 
 
 def speech_steps(samples: np.ndarray, sample_rate: int) -> np.ndarray:
-    """Whether each `STEP / VAD_RATE` seconds hold speech. The recording's gain does not matter.
+    """For each `STEP / VAD_RATE` seconds, the probability of speech, or 0 outside its runs.
+
+    The recording's gain does not matter.
 
     >>> tone = np.sin(np.arange(16000, dtype=np.float32))
-    >>> int(speech_steps(tone, 16000).sum())
-    0
+    >>> float(speech_steps(tone, 16000).max())
+    0.0
     """
     if sample_rate != VAD_RATE:
         samples = soxr.resample(samples, sample_rate, VAD_RATE)
-    return runs_of_speech(speech_probabilities(samples, _gains(samples)))
+    probabilities = speech_probabilities(samples, _gains(samples))
+    return probabilities * runs_of_speech(probabilities)
 
 
 @torch.no_grad()

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 
-from smp_speechbrain import Recognizer
+from smp_speechbrain import InputError, Recognizer
 from smp_speechbrain.dataio import damage
 from smp_speechbrain.dataio.audio import read_audio
+from smp_speechbrain.lobes.frames import Excerpt
 
 RATE = 16000
 TIME = np.arange(3 * RATE) / RATE
@@ -150,3 +152,14 @@ def test_calibrating_on_an_enrolled_person_is_refused(cli, voices, tmp_path):
     cli("init", tmp_path, system="mfcc_ubm")
     cli("enroll", tmp_path, "anna", *voices["faaa0"])
     assert "by enrolled people" in cli.refusal("calibrate", tmp_path, *voices["faaa0"], rate=0.2)
+
+
+def test_sound_that_is_only_doubtfully_speech_is_not_enrolled(model, voices):
+    system = Recognizer.from_hparams(model).system
+    batch = system.features([Excerpt(system.read(voices["maaa1"][0]))])
+    doubtful = batch.with_extras(certainty=torch.tensor([0.65]))
+    with pytest.raises(InputError, match="no clear speech"):
+        system.enroll("x", doubtful)
+    system.enroll("x", doubtful.with_extras(bandwidth=torch.tensor([4000.0])))
+    system.enroll("y", batch)
+    assert system.labels[-2:] == ["x", "y"]
