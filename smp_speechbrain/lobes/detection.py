@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.fft
 import scipy.signal
+import torch
 from scipy.ndimage import binary_dilation, find_objects, label
 
 from smp_speechbrain.lobes.speech import LEVEL_RANGE_DB, Speech, cut
@@ -130,14 +131,15 @@ def _powers(
     hertz = scipy.fft.rfftfreq(size, 1 / rate)[:, None]
     in_band = hertz // BAND_HZ == np.arange(rate // 2 // BAND_HZ)
     in_voice = (hertz >= VOICE_HZ[0]) & (hertz <= VOICE_HZ[1])
-    pooling = np.hstack([in_voice, in_band / in_band.sum(0)])
+    pooling = torch.from_numpy(np.hstack([in_voice, in_band / in_band.sum(0)]))
     parts = []
     for done in range(0, n_frames, FRAMES_AT_ONCE):
         count = min(FRAMES_AT_ONCE, n_frames - done)
         stretch = cut(samples, first + done * hop - size // 2, (count - 1) * hop + size)
         frames = np.lib.stride_tricks.sliding_window_view(stretch, size)[::hop]
         magnitudes = np.abs(scipy.fft.rfft(frames * window)).astype(float)
-        parts.append(np.square(magnitudes) @ pooling)
+        # In torch, since NumPy's own threads would fight those of the detector for the cores.
+        parts.append((torch.from_numpy(magnitudes).square() @ pooling).numpy())
     powers = np.concatenate(parts)
     powers = powers.clip(min=max(1e-14 * powers.max(), 1e-60))
     return powers[:, 0], powers[:, 1:]

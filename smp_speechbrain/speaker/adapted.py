@@ -13,6 +13,7 @@ from smp_speechbrain.speaker.background import Background, is_wide
 from smp_speechbrain.speaker.gallery import Gallery, joined, part_of
 
 MOST_GAIN = 3.0  # nats by which the corpus's own model may raise the background's ratio
+RANKING_SHARE = 0.7  # of a back end of few speakers in the choice, which the background shares
 BRIEF_SECONDS = 1.5  # of speech, which may hold no hissing sound to show the upper band
 TELEPHONE_TOP_HZ = 4000.0
 
@@ -36,8 +37,8 @@ class AdaptedBackground(RatioBackEnd):
     needs_wide_band : bool
         Whether the own back end is left out for narrow-band recordings and speakers.
     ranks_only : bool, default False
-        True lets it choose among the enrolled speakers, and change no ratio. That suits a back end
-        of a few speakers, which knows nothing of strangers.
+        True lets it help to choose among the enrolled speakers, and change no ratio. That suits a
+        back end of a few speakers, which knows nothing of strangers.
 
     >>> from smp_speechbrain import GaussianMixture, GMMBackEnd, MapMeans
     >>> from smp_speechbrain.inference.shipped import shipped_background
@@ -104,6 +105,8 @@ class AdaptedBackground(RatioBackEnd):
 
         # All the speakers lose what the best one may not gain, which keeps their order.
         gains = self._gains(scores, batch, in_gallery, applies)
+        if self.ranks_only and self.can_enrol:  # a baseline, which cannot, ranks by itself alone
+            gains = RANKING_SHARE * gains
         best_gain = gains.gather(1, (in_gallery + gains).argmax(1, keepdim=True))
         gains = gains - (best_gain - self._allowed(best_gain))
         if self.ranks_only:  # rivals may only fall, so that a sure choice stays sure

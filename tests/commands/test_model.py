@@ -71,9 +71,12 @@ def test_resaved_audio_gets_the_same_decision(cli, decided, tmp_path, form):
         soundfile.write(copies[-1], *audio)
     pairs = list(zip(cli("identify", model, *copies, "--json").records, expected, strict=True))
     assert len({record["label"] for record in expected}) >= 8
-    assert np.mean([a["best"] == b["best"] for a, b in pairs]) >= 0.98
-    # A score that lies at the threshold may cross it.
-    assert np.mean([a["known"] == b["known"] for a, b in pairs]) >= 0.95
+    # Moving the frames by a few samples moves the odds by a third of a nat, so a decision that lies
+    # that close to the threshold, or to a rival, may change. A clear one may not.
+    clear = [(a, b) for a, b in pairs if b["posterior"] > 0.98]
+    assert len(clear) >= len(pairs) / 2 and all(a["label"] == b["label"] for a, b in clear)
+    assert np.mean([a["label"] == b["label"] for a, b in pairs]) >= 0.85
+    assert not [a for a, b in pairs if a["known"] and a["label"] != b["best"]]
 
 
 def write_bad(kind, path, good):

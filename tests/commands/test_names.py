@@ -14,7 +14,7 @@ from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.inference.storage import load_system
 
 DECOMPOSED = unicodedata.normalize("NFD", "José")
-QUICK = {"systems": "mfcc_gmm", "number_of_epochs": 1}
+QUICK = {"systems": "mfcc_gmm", "number_of_epochs": 1, "background": "none"}
 
 
 @pytest.fixture
@@ -141,7 +141,6 @@ def test_one_narrow_band_file_does_not_set_the_models_rate(cli, people, tmp_path
     options = QUICK | {
         "data_folder": people,
         "output_folder": tmp_path / "out",
-        "background": "none",
     }
     message = cli.refusal("speakers", **options)
     assert "1 of 12" in message and "ben/2.wav" in message and "--sample_rate 8000" in message
