@@ -16,8 +16,7 @@ def test_timit_vowels_beat_the_papers_baseline(cli, real_data, tmp_path):
 
 
 def test_speechocean_speakers(cli, real_data, tmp_path):
-    options = {"systems": "smp_ubm", "background": "none"}  # which a default model adds for ranking
-    rows = cli.experiment("speakers", real_data / "speechocean125", tmp_path, **options)
+    rows = cli.experiment("speakers", real_data / "speechocean125", tmp_path, systems="smp_ubm")
     assert rows.value("smp_ubm") >= 0.89
     assert rows.value("smp_ubm", metric="calibration_error") <= 0.05
 
