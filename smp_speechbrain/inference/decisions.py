@@ -10,6 +10,7 @@ from torch import Tensor
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import Configured
+from smp_speechbrain.speaker.backend import TELEPHONE_TOP_HZ
 
 NO_SPEECH = "no speech"
 TOO_LITTLE = "too little speech"
@@ -21,7 +22,7 @@ MIN_ENROLMENT_SECONDS = 1.0  # of detected speech, which three seconds of talk h
 MIN_FAMILIARITY = 0.5
 # The detector takes some barks and engines for speech, but is less sure of them than of a voice.
 # It is also less sure of a voice on the telephone.
-MIN_CERTAINTY, MIN_TELEPHONE_CERTAINTY, TELEPHONE_TOP_HZ = 0.7, 0.6, 4000.0
+MIN_CERTAINTY, MIN_TELEPHONE_CERTAINTY = 0.7, 0.6
 
 
 class Verdict(NamedTuple):

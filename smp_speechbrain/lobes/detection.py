@@ -1,5 +1,7 @@
 """A speaker system's first step: where the speech is, how loud, and how wide its band."""
 
+from functools import cache
+
 import numpy as np
 import scipy.fft
 import scipy.signal
@@ -125,13 +127,8 @@ def _powers(
     samples: np.ndarray, first: int, n_frames: int, hop: int, rate: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's power within `VOICE_HZ` [frames], and its mean power in each band."""
-    size = round(WINDOW_SECONDS * rate)
-    window = scipy.signal.get_window("blackmanharris", size)  # its leakage is 92 dB down
-    window = (window * np.sqrt(2 / (size * np.square(window).sum()))).astype(np.float32)
-    hertz = scipy.fft.rfftfreq(size, 1 / rate)[:, None]
-    in_band = hertz // BAND_HZ == np.arange(rate // 2 // BAND_HZ)
-    in_voice = (hertz >= VOICE_HZ[0]) & (hertz <= VOICE_HZ[1])
-    pooling = torch.from_numpy(np.hstack([in_voice, in_band / in_band.sum(0)]))
+    window, pooling = _analysis(rate)
+    size = len(window)
     parts = []
     for done in range(0, n_frames, FRAMES_AT_ONCE):
         count = min(FRAMES_AT_ONCE, n_frames - done)
@@ -143,3 +140,16 @@ def _powers(
     powers = np.concatenate(parts)
     powers = powers.clip(min=max(1e-14 * powers.max(), 1e-60))
     return powers[:, 0], powers[:, 1:]
+
+
+@cache
+def _analysis(rate: int) -> tuple[np.ndarray, torch.Tensor]:
+    """The window, and the matrix that pools a spectrum into the powers of `_powers`."""
+    size = round(WINDOW_SECONDS * rate)
+    window = scipy.signal.get_window("blackmanharris", size)  # its leakage is 92 dB down
+    window = (window * np.sqrt(2 / (size * np.square(window).sum()))).astype(np.float32)
+    hertz = scipy.fft.rfftfreq(size, 1 / rate)[:, None]
+    in_band = hertz // BAND_HZ == np.arange(rate // 2 // BAND_HZ)
+    in_voice = (hertz >= VOICE_HZ[0]) & (hertz <= VOICE_HZ[1])
+    pooling = torch.from_numpy(np.hstack([in_voice, in_band / in_band.sum(0)]))
+    return window, pooling

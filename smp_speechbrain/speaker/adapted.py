@@ -8,14 +8,13 @@ from torch import Tensor
 
 from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.mixture.stages import Stage
-from smp_speechbrain.speaker.backend import Evidence, RatioBackEnd, SpeakerBackEnd
+from smp_speechbrain.speaker.backend import TELEPHONE_TOP_HZ, Evidence, RatioBackEnd, SpeakerBackEnd
 from smp_speechbrain.speaker.background import Background, is_wide
 from smp_speechbrain.speaker.gallery import Gallery, joined, part_of
 
 MOST_GAIN = 3.0  # nats by which the corpus's own model may raise the background's ratio
 RANKING_SHARE = 0.7  # of a back end of few speakers in the choice, which the background shares
 BRIEF_SECONDS = 1.5  # of speech, which may hold no hissing sound to show the upper band
-TELEPHONE_TOP_HZ = 4000.0
 
 
 class AdaptedBackground(RatioBackEnd):

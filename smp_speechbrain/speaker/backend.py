@@ -14,6 +14,7 @@ from smp_speechbrain.speaker.gallery import Gallery
 
 __all__ = ["ClassifierBackEnd", "Gallery", "SpeakerBackEnd", "as_back_end"]
 
+TELEPHONE_TOP_HZ = 4000.0  # the widest bandwidth that is measured on a telephone
 CLASSES_PER_RUNNER_UP = 10  # a classifier's cohort grows by one for every so many classes
 
 
