@@ -25,7 +25,9 @@ generic: 0.1                # share of the within-speaker covariance that is add
                             # between-speaker one; more relies less on who the training speakers are
 ridge: 0.1                  # share of the mean variance that is added to the within-speaker
                             # covariance in every direction; more guards against overfitting
-n_components: 16            # the most Gaussians in the UBM; more need more data and time
+n_components: 4             # the most Gaussians in the UBM; more need more data and time
+session_share: 0.9          # from 0 (off) to 1: how far scoring ignores the kinds of difference
+                            # that also occur between two stretches of one person's speech
 
 # A plain module from waveforms to frames.
 encoder: !new:smp_speechbrain.Wav2Vec2Layers

@@ -6,6 +6,7 @@ include: [parts/common]
 n_mels: 24                  # mel bands in the spectrum; more resolve finer detail
 n_mfcc: 12                  # cepstral coefficients after c0, under n_mels; more keep finer detail
 win_length: 25              # ms in the analysis window; longer resolves frequency, and blurs time
+f_max: null                 # Hz at the top of the highest mel band; null takes the whole band
 
 # Turns each vowel token into the MFCC of its centre frame.
 front_end: !new:smp_speechbrain.TokenCepstra
@@ -14,3 +15,4 @@ front_end: !new:smp_speechbrain.TokenCepstra
     n_mels: !ref <n_mels>
     n_mfcc: !ref <n_mfcc>
     win_length: !ref <win_length>
+    f_max: !ref <f_max>

@@ -11,7 +11,9 @@ win_length: 50              # ms in the analysis window; longer resolves frequen
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
 pitch_warp: 0.0             # F0-based vocal tract length normalisation (VTLN): frequencies are
                             # scaled by (F0 / 180 Hz) to this power; 0 is off
-n_components: 3             # Gaussians in each class's mixture; more need more data
+n_components: 8             # the most Gaussians in each class's mixture; more need more data
+tokens_per_component: 28    # training tokens that each Gaussian needs, so the mixtures grow
+                            # with the corpus; 0 always gives n_components
 number_of_epochs: 8         # the most passes of EM over the training data
 
 # Turns each vowel token into the MFCC of its centre frame.

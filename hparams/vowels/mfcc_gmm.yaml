@@ -4,6 +4,7 @@
 include: [parts/vowel_mfcc, parts/em]
 
 n_mfcc: 12                  # cepstral coefficients after c0, under n_mels; more keep finer detail
+f_max: 4000                 # Hz at the top of the highest mel band, as for smp_paper
 n_components: 16            # Gaussians in each class's mixture; more need more data
 covariance: diagonal        # diagonal or full; full models correlations, and needs more data
 variance_floor: 0.01        # a Gaussian's least variance, as a share of the data's; stops collapse

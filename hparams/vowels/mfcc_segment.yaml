@@ -1,7 +1,7 @@
 # The whole vowel, as the trajectories of its MFCC and its duration.
 
 # The shared files that this one starts from. A key below replaces theirs.
-include: [parts/vowel_mfcc, parts/vowel_normalisation, parts/gmm_classifier]
+include: [parts/vowel_mfcc, parts/vowel_normalisation, parts/gmm_classifier, parts/mmi]
 
 baselines: [mfcc_best]      # the report tests the difference from these, if they ran
 
@@ -17,12 +17,14 @@ pitch_warp: 0.0             # F0-based vocal tract length normalisation (VTLN): 
                             # scaled by (F0 / 180 Hz) to this power; 0 is off
 voice_seconds: 0.0          # seconds on either side of a vowel whose long-term spectrum is used to
                             # normalise for speaker and microphone; 0 is off
-n_components: 1             # Gaussians in each class's mixture; more need more data
+n_components: 8             # the most Gaussians in each class's mixture; more need more data
+tokens_per_component: 200   # training tokens that each Gaussian needs, so the mixtures grow
+                            # with the corpus; 0 always gives n_components
 shrinkage: 150              # imagined tokens of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
 ridge: 0.4                  # trains as if white noise of this share of the pooled variance were
                             # added; more gives broader Gaussians
-number_of_epochs: 8         # the most passes of EM over the training data
+number_of_epochs: 4         # the most passes of EM over the training data
 
 # Turns each vowel token into one vector: the cosine weights of each trajectory, and the log
 # duration.

@@ -8,7 +8,9 @@ baselines: [mfcc_best]      # the report tests the difference from these, if the
 n_mfcc: 16                  # cepstral coefficients after c0, under n_mels; more keep finer detail
 win_length: 50              # ms in the analysis window; longer resolves frequency, and blurs time
 f_max: 5500                 # Hz at the top of the highest mel band; anything above is ignored
-n_components: 2             # Gaussians in each class's mixture; more need more data
+n_components: 8             # the most Gaussians in each class's mixture; more need more data
+tokens_per_component: 40    # training tokens that each Gaussian needs, so the mixtures grow
+                            # with the corpus; 0 always gives n_components
 number_of_epochs: 8         # the most passes of EM over the training data
 
 # Turns each vowel token into the MFCC of its centre frame, after VTLN.

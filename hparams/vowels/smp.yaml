@@ -13,7 +13,9 @@ min_gain: 0.5               # nats that an atom must add to the total log-likeli
                             # cluster's tokens; more keeps fewer atoms
 n_clusters: 4               # the most clusters (sets of atoms) in a class; more need more data
 tokens_per_cluster: 1500    # training tokens that each cluster needs, so a small class gets fewer
-n_components: 1             # Gaussians in each cluster; more need more data
+n_components: 4             # the most Gaussians in each cluster; more need more data
+tokens_per_component: 200   # training tokens that each Gaussian needs, so the mixtures grow
+                            # with the corpus; 0 always gives n_components
 shrinkage: 40               # imagined tokens of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
 ridge: 0.35                 # trains as if white noise of this share of the pooled variance were
@@ -27,6 +29,7 @@ model: !new:smp_speechbrain.SMPClassifier
     n_clusters: !ref <n_clusters>
     tokens_per_cluster: !ref <tokens_per_cluster>
     n_components: !ref <n_components>
+    tokens_per_component: !ref <tokens_per_component>
     shrinkage: !ref <shrinkage>
     ridge: !ref <ridge>
     seed: !ref <seed>

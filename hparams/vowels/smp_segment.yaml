@@ -1,7 +1,8 @@
-# SMP/EM on the whole vowel, with Gabor atoms that span both time and frequency.
+# SMP/EM on the whole vowel, with Gabor atoms that span both time and frequency. After EM, the
+# atoms and Gaussians are refined discriminatively.
 
 # The shared files that this one starts from. A key below replaces theirs.
-include: [parts/common, parts/vowel_normalisation, parts/em]
+include: [parts/common, parts/vowel_normalisation, parts/em, parts/mmi]
 
 baselines: [mfcc_segment]   # the report tests the difference from these, if they ran
 featured: true              # true makes the report show this system in detail
@@ -16,11 +17,14 @@ n_atoms: 48                 # the most Gabor atoms for each cluster; more descri
 min_gain: 0.5               # nats that an atom must add to the total log-likelihood of its
                             # cluster's tokens; more keeps fewer atoms
 n_clusters: 1               # the most clusters (sets of atoms) in a class; more need more data
+n_components: 8             # the most Gaussians in each cluster; more need more data
+tokens_per_component: 200   # training tokens that each Gaussian needs, so the mixtures grow
+                            # with the corpus; 0 always gives n_components
 shrinkage: 150              # imagined tokens of the pooled covariance that each Gaussian gets; more
                             # guard against overfitting
 ridge: 0.5                  # trains as if white noise of this share of the pooled variance were
                             # added; more gives broader Gaussians
-number_of_epochs: 8         # the most passes of EM over the training data
+number_of_epochs: 4         # the most passes of EM over the training data
 
 # Turns each vowel token into one vector of n_frames log-mel spectra, which also carries its
 # duration.
@@ -40,6 +44,8 @@ model: !new:smp_speechbrain.SMPClassifier
     n_atoms: !ref <n_atoms>
     min_gain: !ref <min_gain>
     n_clusters: !ref <n_clusters>
+    n_components: !ref <n_components>
+    tokens_per_component: !ref <tokens_per_component>
     shrinkage: !ref <shrinkage>
     ridge: !ref <ridge>
     n_frames: !ref <n_frames>

@@ -6,7 +6,6 @@ include: [parts/word_mfcc, parts/word_path]
 baselines: [mfcc_gmm]       # the report tests the difference from these, if they ran
 
 n_mfcc: 9                   # cepstral coefficients, at most n_mels; more keep finer spectral detail
-remove_mean: false          # true subtracts each recording's mean frame, removing a fixed channel
 n_components: 64            # k-means centres in the codebook; more quantise the frames more finely
 n_dimensions: 4             # dimensions of the continuity map, the space in which the hidden path
                             # moves; more let it follow more kinds of change

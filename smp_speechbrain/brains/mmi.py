@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.brains.base import BatchBrain
+from smp_speechbrain.brains.em import as_epoch_counter
+from smp_speechbrain.brains.minibatches import Minibatches
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.hmm.model import HMMClassifier
 from smp_speechbrain.mixture.batch import Batch
-from smp_speechbrain.mixture.classifier import GaussianClassifier
 from smp_speechbrain.mixture.module import full_precision
+
+WARM_UP_STEPS = 10
 
 
 class Refinement(nn.Module):
@@ -24,7 +26,7 @@ class Refinement(nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        if not isinstance(model, GaussianClassifier | HMMClassifier):
+        if not (hasattr(model, "class_scores") and hasattr(model, "perturbed")):
             raise InputError(f"{type(model).__name__} has no discriminative refinement.")
         model.require_fitted()
         self.scorer = _Scorer(model)
@@ -51,12 +53,15 @@ class _Scorer(nn.Module):
 
 
 class MMIBrain(BatchBrain):
-    """Maximises the posterior of the right class by gradient steps, one for each epoch.
+    """Maximises the posterior of the right class by gradient steps: maximum mutual information.
 
-    `modules["model"]` is a fitted `GaussianClassifier`, `SMPClassifier` or `HMMClassifier`. With a
-    validation set, training stops after `patience` epochs without a better loss, and the model
-    gets the parameters of `best_epoch`: 0 if no step helped. It takes the data that
-    `EMBrain` does, and every process does the same work.
+    `modules["model"]` is a fitted `GaussianClassifier`, `SMPClassifier`, `HMMClassifier` or
+    `WordModels`. It takes the data that `EMBrain` does, with one step for each epoch. Given
+    `Minibatches`, it takes a step for each of those, at a rate that falls to 0 by the last epoch.
+    Every process does the same work.
+
+    With a validation set, training stops after `patience` epochs without a better loss, and the
+    model gets the parameters of `best_epoch`: 0 if no step helped.
 
     >>> from smp_speechbrain import GaussianClassifier
     >>> frames = torch.randn(400, 1, generator=torch.Generator().manual_seed(0)).exp()
@@ -95,14 +100,20 @@ class MMIBrain(BatchBrain):
         valid_loader_kwargs: dict[str, Any] | None = None,
     ) -> None:
         """Refine the model in place."""
-        train_set = self.make_dataloader(train_set, sb.Stage.TRAIN, **train_loader_kwargs or {})
+        self.n_steps = 0  # that the learning rate is scheduled over
+        if isinstance(train_set, Minibatches):
+            labels = train_set.pool.classes
+            self.n_steps = len(train_set) * as_epoch_counter(epoch_counter).limit
+            self.grad_accumulation_factor, self.items_a_step = 1, len(labels) / train_set.n_parts
+        else:
+            train_set = self.make_dataloader(train_set, sb.Stage.TRAIN, **train_loader_kwargs or {})
+            labels = torch.cat([self.features(own, sb.Stage.TRAIN).classes for own in train_set])
+            self.grad_accumulation_factor, self.items_a_step = len(train_set), len(labels)
         if valid_set is not None:
             valid_set = self.make_dataloader(valid_set, sb.Stage.VALID, **valid_loader_kwargs or {})
-        labels = torch.cat([self.features(batch, sb.Stage.TRAIN).classes for batch in train_set])
         # A class that only the validation set holds must not make its loss infinite.
         counts = torch.bincount(labels, minlength=self.model.n_classes).clamp(min=1)
-        self.n_items, self.log_priors = len(labels), counts.double().log()
-        self.grad_accumulation_factor = len(train_set)
+        self.log_priors = counts.double().log()
         self.best_epoch, self.best_loss = 0, torch.inf
         self.best: dict[str, Tensor] = {}
         self.validates = valid_set is not None
@@ -111,12 +122,21 @@ class MMIBrain(BatchBrain):
             losses = [self.evaluate_batch(batch, sb.Stage.VALID) for batch in valid_set]
             self.on_stage_end(sb.Stage.VALID, float(torch.stack(losses).mean()), 0)
         super().fit(self._epochs(epoch_counter), train_set, valid_set, progressbar)
-        self.model.load_state_dict(self.best, strict=False)
+        self.model.load_state_dict(self.model.state_dict() | self.best)
 
     def on_fit_start(self) -> None:
         """Only the steps are trained. The processes exchange nothing, as all have the same data."""
         self.optimizer = self.opt_class(self.modules.refinement.parameters())
         self.optimizers_dict = {"opt_class": self.optimizer}
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self._rate)
+
+    def make_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        is_ready = isinstance(dataset, Minibatches)
+        return dataset if is_ready else super().make_dataloader(dataset, *args, **kwargs)
+
+    def on_fit_batch_end(self, batch: Any, outputs: Any, loss: Any, should_step: bool) -> None:
+        if should_step:
+            self.schedule.step()
 
     def compute_objectives(self, predictions: Any, batch: Any, stage: sb.Stage) -> Tensor:
         """The cross-entropy of the classes' posteriors, given a batch's features."""
@@ -128,7 +148,7 @@ class MMIBrain(BatchBrain):
         loss = nn.functional.cross_entropy(logits, batch.classes, reduction="sum")
         self.total += loss.detach()
         self.count += len(batch)
-        return loss * self.grad_accumulation_factor / self.n_items
+        return loss * self.grad_accumulation_factor / self.items_a_step
 
     def on_stage_start(self, stage: sb.Stage, epoch: int | None = None) -> None:
         self.total, self.count = self.log_priors.new_zeros(()), 0
@@ -142,6 +162,10 @@ class MMIBrain(BatchBrain):
                 name: value.detach() for name, value in self.modules.refinement.moved().items()
             }
         self.log(stage, epoch, {"loss": loss})
+
+    def _rate(self, step: int) -> float:
+        """The share of the optimizer's learning rate. A short run never reaches all of it."""
+        return min((step + 1) / WARM_UP_STEPS, 1 - step / self.n_steps) if self.n_steps else 1.0
 
     def _epochs(self, epoch_counter: Any) -> Iterator[int]:
         for epoch in epoch_counter:

@@ -15,6 +15,7 @@ from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.speaker.adapted import AdaptedBackground
 from smp_speechbrain.speaker.backend import Gallery
 from smp_speechbrain.speaker.background import WIDE_HZ
+from smp_speechbrain.speaker.scaled import ScaledBackEnd
 
 if TYPE_CHECKING:
     from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
@@ -50,22 +51,30 @@ def adapt(brain: "SpeakerBrain", clips: Sequence[Clip], labels: list[str]) -> No
     band = OWN_FEATURES if is_baseline or is_wide_corpus else NARROW
     widths = system.front_end.features.widths()
     columns = sum(widths[:band]), sum(widths[: band + 1])
-    trainer = brain.on_columns(system.front_end, *columns)
+    trainer = brain.on_columns(system.front_end, columns)
     trainer.train_clips, trainer.valid_clips = list(clips), brain.valid_clips
     trainer.fit_background()
-    own, brain.seconds = trainer.system, brain.seconds + trainer.seconds
+    brain.seconds += trainer.seconds
     system.model = AdaptedBackground(
         system.model,
-        own.model,
-        own.transform,
-        columns,
-        scale=own.calibration.scale.item(),
-        exponent=own.calibration.exponent.item(),
-        zero=own.thresholds.verify.item(),
+        as_ratios(trainer.system, columns),
         needs_wide_band=is_wide_corpus,
         ranks_only=len(labels) < MANY_SPEAKERS,
     )
     brain.use(system)
+
+
+def as_ratios(system: SpeakerSystem, columns: tuple[int, int] | None = None) -> ScaledBackEnd:
+    """The transform and the back end of a system from scratch, on the scale of its calibration."""
+    return ScaledBackEnd(
+        system.model,
+        system.transform,
+        columns,
+        scale=system.calibration.scale.item(),
+        exponent=system.calibration.exponent.item(),
+        zero=system.thresholds.verify.item(),
+        least_bandwidth=system.thresholds.bandwidth.item(),
+    )
 
 
 def background_error(brain: "SpeakerBrain", clips: Sequence[Clip]) -> float:

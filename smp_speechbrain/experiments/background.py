@@ -69,7 +69,7 @@ def build_background(
     bands = []
     # Within the telephone band, learning to ignore channels costs more of the voice than it saves.
     for first, least_hz, channels in ((0, WIDE_HZ, CHANNELS), (n_features, NARROWEST_HZ, [None])):
-        band_brain = brain.on_columns(front_end, first, first + n_features)
+        band_brain = brain.on_columns(front_end, (first, first + n_features))
         model = train_band(band_brain, train, channels)
         found = (scene_trials(band_brain, model, scene, least_hz) for scene in drawn)
         calibrate(model, [own for own in found if own is not None])

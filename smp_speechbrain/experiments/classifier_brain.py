@@ -1,5 +1,6 @@
 """The Brain of a vowel or word system: EM, perhaps discriminative refinement, and the test."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import speechbrain as sb
 import torch
 from torch import Tensor
 
+from smp_speechbrain.brains.minibatches import Minibatches
 from smp_speechbrain.brains.mmi import MMIBrain
 from smp_speechbrain.dataio.cache import Dataset
 from smp_speechbrain.dataio.clips import Clip
@@ -18,8 +20,6 @@ from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.lobes.adapters import as_classifier
 from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.mixture.stages import stages_of
-
-VALIDATION_SHARE = 5  # every fifth training speaker stops discriminative training
 
 
 class ClassScores(NamedTuple):
@@ -57,10 +57,11 @@ class ClassifierBrain(TaskBrain):
 
     def train_system(self) -> None:
         self._train_by_em()
-        if limit := self.option("mmi_epochs", 0):
-            start, seconds = time.perf_counter(), self.seconds
-            self._refine(self.train_clips, [], self._best_number_of_steps(limit))
-            self.seconds = seconds + time.perf_counter() - start
+        n_speakers = len({clip.speaker for clip in self.train_clips})
+        if self.option("mmi_epochs", 0) and n_speakers >= self.option("mmi_speakers", 0):
+            start = time.perf_counter()
+            self._refine()
+            self.seconds += time.perf_counter() - start
 
     def test(self) -> None:
         self.held_out = self.class_scores(self.test_clips)
@@ -104,35 +105,31 @@ class ClassifierBrain(TaskBrain):
         counts = torch.bincount(self._classes(clips)).double()
         system.log_priors = (counts / counts.sum()).log().to(self.device)
 
-    def _best_number_of_steps(self, limit: int) -> int:
-        """Refine another model on part of the speakers, and see how long the rest gain."""
-        train, valid = self.train_clips, self.valid_clips
-        if not valid:
-            train, valid = _validation_split(train)
-        if not valid:
-            return 0
-        trial = self.sibling(*self.degradations)
-        trial.begin_fit(None, train)
-        trial._train_by_em()
-        return trial._refine(train, valid, limit)
-
-    def _refine(self, train: Sequence[Clip], valid: Sequence[Clip], epochs: int) -> int:
-        """Take up to `epochs` discriminative steps, and return how many were kept."""
+    def _refine(self) -> None:
+        """Take discriminative steps. With `valid_clips`, the best epoch on them is kept."""
 
         def batches(clips: Sequence[Clip]) -> Converted:
             data = self.transformed(self.labelled(clips))
             return Converted(data, lambda batch: self.features(batch, sb.Stage.TRAIN))
 
+        epochs = self.option("mmi_epochs", 0)
+        minibatches = Minibatches(
+            batches(self.train_clips),
+            self.option("mmi_batch_size", 256),
+            math.ceil(self.option("mmi_steps", 240) / epochs),
+            self.option("mmi_noise", 0.0),
+            self.option("seed", 0),
+        )
         hparams = {
-            "patience": self.option("mmi_patience", 4) if valid else epochs + 1,
+            "patience": self.option("mmi_patience", 4),
             "log_meta": {"system": self.name, "part": "MMI"},
         }
         if logger := self.option("train_logger", None):
             hparams["train_logger"] = logger
         optimizer = self.option("mmi_optimizer", None)
         brain = MMIBrain({"model": self.system.model}, optimizer, hparams, {"device": self.device})
-        brain.fit(range(1, epochs + 1), batches(train), batches(valid) if valid else None, False)
-        return brain.best_epoch
+        valid = batches(self.valid_clips) if self.valid_clips else None
+        brain.fit(range(1, epochs + 1), minibatches, valid, False)
 
 
 def add_accuracy(
@@ -152,13 +149,3 @@ def add_accuracy(
     if pairs := [(clip, labels[i]) for clip, i in zip(clips, best, strict=True) if clip.label]:
         labelled, chosen = zip(*pairs, strict=True)
         results.add_decisions(condition, labelled, chosen, split=split, **times)
-
-
-def _validation_split(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
-    """Hold out speakers, unless that would leave a label without training data."""
-    speakers = sorted({clip.speaker for clip in clips})
-    held = set(speakers[::-VALIDATION_SHARE])
-    train = [clip for clip in clips if clip.speaker not in held]
-    if {clip.label for clip in train} != {clip.label for clip in clips}:
-        return list(clips), []
-    return train, [clip for clip in clips if clip.speaker in held]

@@ -195,7 +195,10 @@ class Experiment:
                 data = "another fold" if is_fold else "data that has changed since"
                 raise InputError(f"{path}: was trained on {data}. Run the stage `{stage}` again.")
         system = self._systems.pop(path, None) or storage.load_system(
-            path, self.run_opts["device"], self.settings["allow_code"]
+            path,
+            self.run_opts["device"],
+            self.settings["allow_code"],
+            self.settings.embedding_sources,
         )
         if system.task != self.task:
             raise system.wrong_task(f"take part in `{self.task}`", self.task)

@@ -74,9 +74,11 @@ def _modules(hparams: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
 def _check_counts(hparams: dict[str, Any]) -> None:
     if not isinstance(hparams.get("epoch_counter", EpochCounter(1)), EpochCounter):
         raise InputError("its epoch_counter must be a SpeechBrain EpochCounter.")
-    for key in ("number_of_epochs", "mmi_epochs", "mmi_patience"):
+    for key in ("number_of_epochs", "mmi_patience", "mmi_steps", "mmi_batch_size"):
         require_at_least(1, **{key: hparams.get(key, 1)})
-    for key in ("tolerance", "mmi_learning_rate", "mmi_weight_decay"):
+    for key in ("mmi_epochs", "mmi_speakers"):
+        require_at_least(0, **{key: hparams.get(key, 0)})
+    for key in ("tolerance", "mmi_learning_rate", "mmi_weight_decay", "mmi_noise"):
         require_at_least(0.0, **{key: hparams.get(key, 0)})
 
 

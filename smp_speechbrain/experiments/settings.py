@@ -36,10 +36,14 @@ SYSTEM_KEYS = (
     *("front_end", "transform", "model", "modules", "brain", "train_logger", "epoch_counter"),
     *("number_of_epochs", "tolerance", "baselines", "featured"),
 )
+MMI_KEYS = (
+    *("mmi_epochs", "mmi_steps", "mmi_batch_size", "mmi_noise"),
+    *("mmi_speakers", "mmi_patience", "mmi_optimizer"),
+)
 TASK_KEYS = {
-    "speakers": ("map_epochs", "drift_epochs"),
-    "vowels": ("mmi_epochs", "mmi_patience", "mmi_optimizer"),
-    "words": ("mmi_epochs", "mmi_patience", "mmi_optimizer"),
+    "speakers": ("map_epochs", "drift_epochs", "embedding"),
+    "vowels": MMI_KEYS,
+    "words": MMI_KEYS,
 }
 ATOM_KEYS = ("compute_features", "number_of_epochs", "tolerance", "train_logger")
 """With the options, these are the keys that are read. Any other must be referred to by one."""
@@ -115,6 +119,16 @@ class Settings:
         return self.options | own
 
     @property
+    def embedding_sources(self) -> list[str]:
+        """The pretrained embeddings that the command line or the systems' YAML names."""
+        key = "embedding_source"
+        return [
+            str(self.overrides[name].get(key, entries[key].value))
+            for name, entries in self.systems.items()
+            if key in entries
+        ]
+
+    @property
     def wants_shipped_background(self) -> bool:
         """Whether --background was left at its default."""
         return self.options.get("background") == ""
@@ -149,7 +163,10 @@ class Settings:
                     "or give a YAML file."
                 )
             path = SHIPPED / self.task / f"{base}.yaml"
-            entries = compose(path) | (compose(SHIPPED / "parts/mmi.yaml") if base != entry else {})
+            entries = compose(path)
+            if base != entry:  # it keeps any settings of its own, but is refined on any corpus
+                refinement = compose(SHIPPED / "parts/mmi.yaml")
+                entries = refinement | entries | {"mmi_speakers": refinement["mmi_speakers"]}
         parts = {"compute_features"} if self.task == "atoms" else {"front_end", "model"}
         if not parts <= entries.keys() and "modules" not in entries:
             needs = " and ".join(f"a {part}" for part in sorted(parts))

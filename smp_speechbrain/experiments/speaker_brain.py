@@ -19,7 +19,7 @@ from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import adaptation, held_out, left_out, speaker_scores
+from smp_speechbrain.experiments import adaptation, fusion, held_out, left_out, speaker_scores
 from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.experiments.maps import add_map
 from smp_speechbrain.experiments.task_brain import TaskBrain
@@ -69,14 +69,19 @@ class SpeakerBrain(TaskBrain):
 
         Without `valid_clips`, some speech is held out of all training here, to calibrate on. With
         a `background_system` in the hparams, that is taken as it is. A `shipped_background` is
-        adapted if the corpus is large, or if it confuses these speakers.
+        adapted if the corpus is large, or if it confuses these speakers. A pretrained `embedding`
+        is joined with the result.
         """
         if (given := self.option("background_system", None)) is not None:
             self.use(deepcopy(given))
-        elif self.option("shipped_background", ""):
-            adaptation.adapt(self, self.train_clips, speakers_of(self.train_clips))
         else:
-            self._train_and_calibrate(self.train_clips)
+            labels = speakers_of(self.train_clips)
+            if self.option("shipped_background", ""):
+                adaptation.adapt(self, self.train_clips, labels)
+            elif not fusion.is_embedding_alone(self):
+                self._train_and_calibrate(self.train_clips)
+            if (embedding := self.option("embedding", None)) is not None:
+                fusion.add_embedding(self, embedding, self.train_clips, labels)
         self.system.labels, self.system.edited = [], False
         self.system.gallery = Gallery().to(self.device)
 
@@ -128,10 +133,12 @@ class SpeakerBrain(TaskBrain):
             self._describe(data, tested)
             left_out.add_strangers(self, data, tested, times)
 
-    def on_columns(self, front_end: Any, start: int, stop: int) -> Self:
-        """An untrained Brain like this one, on some of the features of another front end."""
-        brain = self.sibling(*self.degradations, background_system=None, shipped_background="")
-        brain.system.front_end, brain._columns = front_end, (start, stop)
+    def on_columns(self, front_end: Any, columns: tuple[int, int] | None = None) -> Self:
+        """An untrained Brain like this one, on some or all of another front end's features."""
+        brain = self.sibling(
+            *self.degradations, background_system=None, shipped_background="", embedding=None
+        )
+        brain.system.front_end, brain._columns = front_end, columns
         return brain
 
     def extracted(self, clips: Sequence[Clip], *degradations: Degradation) -> Dataset:
@@ -248,7 +255,9 @@ class SpeakerBrain(TaskBrain):
 
             return data.mapped(mark, is_copy)
 
-        copies = self.speech(clips, Degradation(("other_room", seed), degrade))
+        copies = fusion.without_embedding(self).speech(
+            clips, Degradation(("other_room", seed), degrade)
+        )
         return marked(clean, False) + marked(copies, True)
 
     def _sampling_step(self, clips: Sequence[Clip], data: Dataset) -> int:

@@ -10,7 +10,7 @@ from smp_speechbrain.hmm import chain
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.classifier import GaussianClassifier
-from smp_speechbrain.mixture.em import EMModel, Statistics, add_up
+from smp_speechbrain.mixture.em import EMModel, Statistics, add_up, data_scale, with_data_scale
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 
 STAY_RANGE = (1e-3, 1 - 1e-6)
@@ -51,6 +51,12 @@ class HMMClassifier(EMModel):
         """The number of classes, once fitted."""
         return len(self.log_stay)
 
+    def emission_classes(self, n_classes: int) -> Tensor:
+        """The class of `emissions` at each place in each chain, [classes, states]."""
+        return torch.arange(n_classes * self.n_states, device=self.log_stay.device).view(
+            n_classes, -1
+        )
+
     def fit(
         self,
         feats: Tensor,
@@ -72,12 +78,8 @@ class HMMClassifier(EMModel):
         """The Viterbi states [batch, time] under each sequence's own class; −1 on padding."""
         self.require_fitted()
         batch = Batch.from_padded(feats, lengths, labels=labels)
-        states = batch.n_frames.new_full(feats.shape[:2], -1)
-        for index, part, _, joint in self._own_joints(batch):
-            scores = part.pad(kernels.log_sum_exp_(joint))
-            path = chain.viterbi(scores, self.log_stay[part.classes], part.n_frames).states
-            states[index, : path.shape[1]] = path
-        return states
+        states = batch.pad(self._best_states(batch), -1)
+        return torch.nn.functional.pad(states, (0, feats.shape[1] - states.shape[1]), value=-1)
 
     @full_precision()
     def class_scores(self, batch: Batch) -> Tensor:
@@ -85,10 +87,12 @@ class HMMClassifier(EMModel):
         self.require_fitted()
         coefficients = self.emissions.coefficients().to(batch.frames.dtype)
         n_classes = len(self.log_stay)
+        emission_classes = self.emission_classes(n_classes).flatten()
         scores = self.log_stay.new_empty(len(batch), n_classes)
         for index in self._parts(batch, coefficients.shape[:2].numel() + coefficients.shape[2]):
             part = batch.select(index)
             frames = self.emissions.frame_class_scores(part.frames, coefficients)
+            frames = frames.index_select(1, emission_classes)
             frames = part.pad(frames * part.frame_weights[:, None]).unflatten(2, (n_classes, -1))
             chains = frames.transpose(1, 2).flatten(0, 1), self.log_stay.repeat(len(part), 1)
             score = chain.forward_score(*chains, part.n_frames.repeat_interleave(n_classes))
@@ -105,6 +109,15 @@ class HMMClassifier(EMModel):
         """Steps for `perturbed` that change nothing."""
         return self.emissions.zero_steps()
 
+    def _best_states(self, batch: Batch) -> Tensor:
+        """Each frame's place [N] on the Viterbi path through its sequence's own chain."""
+        states = torch.empty_like(batch.sequence)
+        for index, part, _, joint in self._own_joints(batch):
+            scores = part.pad(kernels.log_sum_exp_(joint) * part.frame_weights[:, None])
+            path = chain.viterbi(scores, self.log_stay[part.classes], part.n_frames).states
+            states[batch.rows(index)] = path.flatten()[part.padded_rows]
+        return states
+
     def _parts(self, batch: Batch, width: int) -> tuple[Tensor, ...]:
         """Indices of sequences of like length, so that padding stays small."""
         n_frames, order = batch.n_frames.sort(stable=True)
@@ -118,7 +131,7 @@ class HMMClassifier(EMModel):
         """Parts, sorted by class, with each class's `frame_stats` and log joints [N, states, C]."""
         batch.require_classes(self.n_classes)
         coefficients = self.emissions.coefficients(blurred=blurred).to(batch.frames.dtype)
-        by_class = coefficients.view(len(self.log_stay), -1, coefficients.shape[-1])
+        by_class = coefficients[self.emission_classes(self.n_classes)].flatten(1, 2)
         for index in self._parts(batch, sum(by_class.shape[1:])):
             index = index[batch.classes[index].argsort(stable=True)]
             part = batch.select(index)
@@ -133,19 +146,22 @@ class HMMClassifier(EMModel):
                     for frame_stats, own in zip(class_stats, by_class, strict=True)
                 ]
             )
-            yield index, part, class_stats, joint.view(len(joint), self.n_states, -1)
+            yield index, part, class_stats, joint.view(len(joint), self.log_stay.shape[1], -1)
 
     def _initialize(self, sample: Batch) -> None:
         """Start from an even division of each sequence, stretched to a frame a state at least."""
-        n_frames = sample.n_frames.clamp(min=self.n_states)
+        emission_classes = self.emission_classes(int(sample.classes.max()) + 1)
+        n_states = emission_classes.shape[1]
+        n_frames = sample.n_frames.clamp(min=n_states)
         even = Batch(n_frames.new_empty(int(n_frames.sum())), n_frames)
         place = (even.time + 0.5) / n_frames[even.sequence]
         rows = sample.starts[even.sequence] + (place * sample.n_frames[even.sequence]).long()
-        states = sample.classes[even.sequence] * self.n_states + (place * self.n_states).long()
-        weights = sample.frame_weights[rows]
-        self.emissions.initialize(Batch.from_rows(sample.frames[rows], states, weights))
+        states = sample.classes[even.sequence] * n_states + (place * n_states).long()
+        labels, weights = emission_classes.flatten()[states], sample.frame_weights[rows]
+        divided = Batch.from_rows(sample.frames[rows], labels, weights)
+        self.emissions.initialize(with_data_scale(divided, data_scale(sample)))
         visits = torch.bincount(sample.classes)[:, None].double()
-        self._update_stay(torch.bincount(states).view(-1, self.n_states).double(), visits)
+        self._update_stay(torch.bincount(states).view(-1, n_states).double(), visits)
 
     def _accumulate(self, batch: Batch) -> Statistics:
         return add_up(self._statistics(*part[1:]) for part in self._own_joints(batch, blurred=True))
@@ -163,14 +179,17 @@ class HMMClassifier(EMModel):
             class_stats,
             strict=True,
         )
-        sums = torch.stack([own.T @ frame_stats for own, frame_stats in by_class])
+        by_state = torch.stack([own.T @ frame_stats for own, frame_stats in by_class]).double()
+        sums = by_state.new_zeros(*self.emissions.weights.shape, by_state.shape[2])
+        emission_classes = self.emission_classes(self.n_classes).flatten()
+        sums.index_add_(0, emission_classes, by_state.view(-1, *sums.shape[1:]))
         # A sequence with fewer frames than states visits at most as many states as it has frames.
         dwell = posterior.occupancy.sum(1).double()
-        short = batch.n_frames[:, None] < self.n_states
+        short = batch.n_frames[:, None] < log_stay.shape[1]
         visits = torch.where(short, dwell.clamp(max=1), 1)
         zeros = torch.zeros_like(self.log_stay)
         return {
-            "sums": sums.double().view(*self.emissions.weights.shape, -1),
+            "sums": sums,
             "dwell": zeros.index_add(0, batch.classes, dwell),
             "visits": zeros.index_add(0, batch.classes, visits),
             "log_likelihood": posterior.log_likelihood.double().sum(),

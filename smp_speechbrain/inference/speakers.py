@@ -16,7 +16,13 @@ from smp_speechbrain.inference.decisions import OperatingPoint, Verdict, speech_
 from smp_speechbrain.inference.thresholds import Thresholds
 from smp_speechbrain.lobes.frames import FrontEnd
 from smp_speechbrain.mixture.batch import Batch
-from smp_speechbrain.speaker.backend import Evidence, Gallery, SpeakerBackEnd, log_odds_to_stranger
+from smp_speechbrain.speaker.backend import (
+    Evidence,
+    Gallery,
+    SpeakerBackEnd,
+    fills_band,
+    log_odds_to_stranger,
+)
 
 
 class SpeakerSystem(Classifying):
@@ -81,8 +87,7 @@ class SpeakerSystem(Classifying):
         """From 1 for audio of a kind that the model knows, to 0 where it cannot tell: [B]."""
         if self.model.gives_ratios:
             return self.model.familiarity(batch)
-        bandwidths = batch.extras.get("bandwidth", torch.full_like(batch.frame_counts(), math.inf))
-        return (bandwidths >= self.thresholds.bandwidth).float()
+        return fills_band(batch, self.thresholds.bandwidth).float()
 
     def log_posteriors(self, batch: Batch) -> Tensor:
         """[B, speakers], if one of them speaks. Without speech, they are all as likely."""

@@ -5,7 +5,7 @@ folder. A system with other people's modules loads only with `allow_code`.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +25,7 @@ from smp_speechbrain.inference.migration import earlier_parts
 from smp_speechbrain.inference.speakers import SpeakerSystem
 from smp_speechbrain.inference.system import LABELS_KEY, System, encode_labels
 from smp_speechbrain.inference.units import UnitSystem
+from smp_speechbrain.lobes.consent import consenting
 from smp_speechbrain.mixture.em import EMModel
 from smp_speechbrain.mixture.rebuilding import require_same_settings
 from smp_speechbrain.mixture.stages import stages_of
@@ -116,20 +117,27 @@ def content_of(system: System, checked: bool = True) -> dict[str, Any]:
     }
 
 
-def load_system(folder: str | Path, device: str = "cpu", allow_code: bool = False) -> Any:
-    """Read a system. Without `allow_code`, no code that its folder names is run."""
-    return read_system(model_file(folder), allow_code).to(device)
+def load_system(
+    folder: str | Path, device: str = "cpu", allow_code: bool = False, named: Collection[str] = ()
+) -> Any:
+    """Read a system. Without `allow_code`, no code that only its folder names is run.
+
+    `named` are the sources of pretrained embeddings that the user has given too.
+    """
+    return read_system(model_file(folder), allow_code, named).to(device)
 
 
-def read_system(path: str | Path, allow_code: bool = False) -> System:
+def read_system(path: str | Path, allow_code: bool = False, named: Collection[str] = ()) -> System:
     """The system in a `model.ckpt`."""
     data = saved.read_bytes(path)  # once, as another process may replace the file
-    system = system_of(saved.parse_tensors(data, path), path, allow_code)
+    system = system_of(saved.parse_tensors(data, path), path, allow_code, named)
     system.saved_as = {hashlib.sha256(data).hexdigest()}
     return system
 
 
-def system_of(content: dict[str, Any], path: str | Path, allow_code: bool = False) -> System:
+def system_of(
+    content: dict[str, Any], path: str | Path, allow_code: bool = False, named: Collection[str] = ()
+) -> System:
     """The inverse of `content_of`, for what was read from `path`."""
     saved.check_version(content.get("format_version"), str(path))
     try:
@@ -137,7 +145,8 @@ def system_of(content: dict[str, Any], path: str | Path, allow_code: bool = Fals
             parts, state = earlier_parts(content)
         else:
             foreign = _foreign_objects(content["foreign"], Path(path), allow_code)
-            parts = {name: build(content["parts"][name], foreign) for name in PARTS}
+            with consenting(None if allow_code else named):
+                parts = {name: build(content["parts"][name], foreign) for name in PARTS}
             parts, state = parts | {"task": content["task"]}, content["state"]
         system = SYSTEMS[parts["task"]](**parts)
         labels = encode_labels([str(label) for label in content["labels"]])

@@ -4,17 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.dataio.damage import TELEPHONE_RATE
-from smp_speechbrain.dataio.noise import filtered
+from smp_speechbrain.lobes.floor import floor_noise, with_noise
 from smp_speechbrain.lobes.frames import SpeechFrames
 from smp_speechbrain.mixture.module import Configured
 
 NARROW_HZ = (310.0, 3380.0)  # just inside what a telephone passes
-NOISE_SAMPLES = 2**15
 
 
 class BandFeatures(Configured):
@@ -69,8 +67,7 @@ class BandFeatures(Configured):
         bands += [other(f_min=f_min, f_max=f_max, **framing) for other in others]
         self.bands = nn.ModuleList(bands)
         self.deltas = any(getattr(band, "deltas", False) for band in bands)
-        noise = 10 ** (-noise_floor_db / 20) * _speech_shaped_noise(sample_rate)
-        self.register_buffer("noise", torch.from_numpy(noise), persistent=False)
+        self.register_buffer("noise", floor_noise(noise_floor_db, sample_rate), persistent=False)
 
     def widths(self) -> list[int]:
         """The number of features that each band gives."""
@@ -78,8 +75,7 @@ class BandFeatures(Configured):
 
     def forward(self, wavs: Tensor) -> Tensor:
         """The features of waveforms [batch, samples], whose speech has unit power."""
-        size = wavs.shape[1]
-        floored = wavs + self.noise.repeat(-(-size // NOISE_SAMPLES))[:size]
+        floored = with_noise(wavs, self.noise)
         inputs = [floored, floored] + [wavs] * (len(self.bands) - 2)
         return torch.cat([band(own) for band, own in zip(self.bands, inputs, strict=True)], 2)
 
@@ -97,11 +93,3 @@ def with_others(banded: Configured, other: Configured) -> SpeechFrames:
     more = partial(others["features"], n_mels=others["n_mels"])
     settings["features"] = partial(settings["features"], others=[more])
     return SpeechFrames(**settings)
-
-
-def _speech_shaped_noise(sample_rate: int) -> np.ndarray:
-    """Unit power, level up to 500 Hz, and then falling by 5 dB an octave."""
-    # Saved models depend on these samples, and NumPy keeps only RandomState's stream fixed.
-    white = np.random.RandomState(0).standard_normal(NOISE_SAMPLES).astype(np.float32)
-    noise = filtered(white, sample_rate, np.array([500.0, 8000.0]), np.array([0.0, -20.0]))
-    return noise / noise.std()

@@ -86,9 +86,10 @@ class SpeechFrames(FrontEnd):
     """Runs `features`, such as SpeechBrain's `MFCC`, on audio scaled to a standard speech level.
 
     Frames more than `speech_range_db` under the peak get weight 0; with `trim` they are cut off the
-    ends instead. With `remove_mean`, the speech frames' mean is subtracted. With `n_frames` above
-    1, each frame is joined by its neighbours `frame_step` apart. With a `detector`, such as a
-    `SpeechDetector`, only what it takes for speech sets the level and gets any weight.
+    ends instead. `remove_mean` is the share of the speech frames' mean that is subtracted, or True
+    for all of it. With `n_frames` above 1, each frame is joined by its neighbours `frame_step`
+    apart. With a `detector`, such as a `SpeechDetector` or a `WordDetector`, only what it takes for
+    speech sets the level and gets any weight.
 
     >>> from smp_speechbrain.lobes.mel import LogMel
     >>> tone = np.sin(np.arange(16000, dtype=np.float32)) * (np.arange(16000) < 8000)
@@ -111,7 +112,7 @@ class SpeechFrames(FrontEnd):
         f_max: float | None = None,
         speech_range_db: float | None = 25.0,
         trim: bool = False,
-        remove_mean: bool = False,
+        remove_mean: float = False,
         n_frames: int = 1,
         frame_step: int = 2,
         in_context: bool = False,
@@ -185,8 +186,7 @@ class SpeechFrames(FrontEnd):
         counts = torch.tensor([len(mask) for mask in masks])
         batch = Batch(frames, counts, weights, extras=as_extras(all_measures)).to(frames.device)
         if self.remove_mean:
-            means = batch.sum(batch.frames * batch.frame_weights[:, None])
-            batch.frames.sub_((means / batch.sum(batch.frame_weights)[:, None])[batch.sequence])
+            batch.frames.sub_(batch.mean_frames()[batch.sequence], alpha=float(self.remove_mean))
         return replace(batch, weights=None) if self.speech_range_db is None else batch
 
     def _analyse(self, pieces: list[tuple[np.ndarray, int, float]], length: int) -> Tensor:

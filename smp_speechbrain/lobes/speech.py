@@ -29,12 +29,17 @@ def find_speech(energies: np.ndarray, range_db: float | None) -> Speech:
     >>> find_speech(np.array([1e-4, 4.0, 4.0]), 25)[:2]
     (0.5, array([False,  True,  True]))
     """
-    audible = energies[energies >= AUDIBLE * energies.max()]
-    rank = int(PEAK_QUANTILE * (len(audible) - 1))
-    peak = np.partition(audible, rank)[rank]
+    peak = peak_energy(energies)
     level = np.exp(np.log(energies[energies >= peak * 10 ** (-LEVEL_RANGE_DB / 10)]).mean())
     range_db = LEVEL_RANGE_DB if range_db is None else range_db
     return Speech(float(level**-0.5), energies >= peak * 10 ** (-range_db / 10), {})
+
+
+def peak_energy(energies: np.ndarray) -> float:
+    """The energy of the loudest frames, but for a click."""
+    audible = energies[energies >= AUDIBLE * energies.max()]
+    rank = int(PEAK_QUANTILE * (len(audible) - 1))
+    return np.partition(audible, rank)[rank]
 
 
 def muted(samples: np.ndarray, first: int, hop: int, is_bang: np.ndarray | None) -> np.ndarray:

@@ -5,16 +5,11 @@
 `transform`. The encoder needs the extra `smp_speechbrain[wav2vec2]`.
 """
 
-import hashlib
 import inspect
 import json
-import logging
 import math
-import os
 import pickle
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,16 +19,12 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import CannotLoad, InputError
-from smp_speechbrain.mixture.batch import Batch, require_features
-from smp_speechbrain.mixture.classifier import discriminants, with_ridge
-from smp_speechbrain.mixture.em import EMModel, Statistics
+from smp_speechbrain.lobes import pretrained
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
-from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
 
 CONFIG_FILE = "config.json"
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # in order of preference
 PREPROCESSING_FILES = ("preprocessor_config.json", "processor_config.json")
-FOLDER_HASH = "sha256:"  # begins the revision of a folder
 MOVED_FOLDER_VARIABLE = "SMP_WAV2VEC2_FOLDER"
 VARIANCE_FLOOR = 1e-7  # of a waveform, as in transformers' Wav2Vec2FeatureExtractor
 
@@ -148,97 +139,6 @@ class Wav2Vec2Layers(Configured):
         return [wavs[:, start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-class DiscriminantProjection(EMModel):
-    """Linear discriminant analysis (LDA) with shrinkage, for wide features and few classes.
-
-    With B and W the covariances between and within the classes, and v the mean of W's diagonal, it
-    keeps the directions w with the highest ratio
-
-        w' (B + generic × W) w  /  w' (W + ridge × v × I) w.
-
-    Plain LDA finds one direction fewer than there are classes. Here the further ones are those in
-    which frames vary most, so three speakers still give features that describe a fourth. The
-    features come out with zero mean, and with unit variance within the classes.
-
-    Arguments
-    ---------
-    n_discriminants : int, default 96
-        The number of features that come out. Narrower input keeps its width.
-    generic : float, default 0.1
-        Shrinks B towards W. More of it favours the principal components over the directions that
-        separate the training classes.
-    ridge : float, default 0.1
-        Shrinks W towards the identity. More of it avoids directions of little variance, in which
-        classes differ by chance.
-
-    >>> labels = torch.arange(600) % 3
-    >>> frames = torch.randn(600, 20, generator=torch.Generator().manual_seed(0))
-    >>> frames[:, 7] += 5 * labels
-    >>> batch = Batch.from_rows(frames, labels)
-    >>> projection = DiscriminantProjection(n_discriminants=4).fit_batches([batch])
-    >>> list(projection.transform(batch).frames.shape), int(projection.directions[0].argmax())
-    ([600, 4], 7)
-    """
-
-    centre: Tensor
-    directions: Tensor
-    n_classes: Tensor
-    supervised = True
-
-    def __init__(self, n_discriminants: int = 96, generic: float = 0.1, ridge: float = 0.1) -> None:
-        super().__init__()
-        require_at_least(1, n_discriminants=n_discriminants)
-        require_at_least(1e-6, generic=generic, ridge=ridge)
-        self.n_discriminants, self.generic, self.ridge = n_discriminants, generic, ridge
-        self.declare("centre", "directions", dtype=torch.float32)
-        self.declare("n_classes", dtype=torch.long)
-
-    @property
-    def initialized(self) -> bool:
-        return self.n_classes.numel() > 0
-
-    @property
-    def single_pass(self) -> bool:
-        return True
-
-    @torch.no_grad()
-    @full_precision()
-    def transform(self, batch: Batch) -> Batch:
-        """The batch with its frames projected on the `directions` [discriminants, features]."""
-        self.require_fitted()
-        return replace(batch, frames=self._centred(batch.frames) @ self.directions.T)
-
-    def _centred(self, frames: Tensor) -> Tensor:
-        require_features(frames, len(self.centre))
-        return frames.float() - self.centre
-
-    def _initialize(self, sample: Batch) -> None:
-        require_features(sample.frames)
-        self.centre = sample.observed().frames.float().mean(0)
-        width = len(self.centre)
-        self.directions = torch.eye(min(self.n_discriminants, width), width).to(self.centre)
-        self.n_classes = self.n_classes.new_tensor(int(sample.classes.max()) + 1)
-
-    def _accumulate(self, batch: Batch) -> Statistics:
-        batch.require_classes(int(self.n_classes))
-        speech = batch.observed()
-        centred = replace(speech, frames=self._centred(speech.frames))
-        return class_statistics(centred, int(self.n_classes))
-
-    def _update(self, statistics: Statistics) -> Tensor:
-        scatter = class_scatter(statistics)
-        within = (scatter.within + scatter.within.T) / 2
-        # With one frame in each class, `within` is only rounding error, and may be negative.
-        within.diagonal().add_(1e-6 * scatter.between.trace())
-        signal = scatter.between + self.generic * within
-        directions = discriminants(signal, with_ridge(within, self.ridge)).T[: self.n_discriminants]
-        ratios = (directions @ signal * directions).sum(1)
-        variances = (directions @ with_ridge(within, 1e-3) * directions).sum(1)
-        self.directions = (directions / variances.sqrt()[:, None]).float().contiguous()
-        self.centre = self.centre + scatter.mean.float()
-        return ratios.sum() * statistics["weight"]
-
-
 class Encoder(NamedTuple):
     """A pretrained encoder whose files are on this computer.
 
@@ -278,16 +178,11 @@ def find_encoder(source: str, revision: str | None) -> Encoder:
             f"The encoder {source} needs the package transformers. "
             "Install it with: pip install 'smp_speechbrain[wav2vec2]'"
         )
-    if _is_folder(source, revision):
-        folder = _existing_folder(source, revision)
+    if pretrained.is_folder(source, revision):
+        folder = pretrained.existing_folder(source, revision, MOVED_FOLDER_VARIABLE)
         source = str(folder)
         files = _encoder_files(source, lambda name: _file_in(folder, name))
-        found = _folder_hash(files)
-        if revision not in (None, found):
-            raise CannotLoad(
-                f"{folder}: its weights or configuration are not those that the model was trained "
-                "with. Put the original files back, or train again."
-            )
+        found = pretrained.pinned_hash(folder, filter(None, files), revision)
     else:
         # The hub's cache keeps each commit's files in a folder that is named after the commit.
         config = _download(source, CONFIG_FILE, revision)
@@ -397,49 +292,8 @@ def _missing(source: str, name: str) -> CannotLoad:
     return CannotLoad(f"{source}: has no {name}. Give a model as `save_pretrained` writes it.")
 
 
-def _is_folder(source: str, revision: str | None) -> bool:
-    """A revision settles it, so that a folder cannot stand in for a saved system's hub model."""
-    if revision is not None:
-        return revision.startswith(FOLDER_HASH)
-    return os.path.exists(source) or os.path.isabs(source) or source.startswith((".", "~"))
-
-
-def _existing_folder(source: str, revision: str | None) -> Path:
-    folder = Path(os.path.abspath(os.path.expanduser(source)))
-    if folder.is_dir():
-        return folder
-    if revision is None:
-        raise CannotLoad(f"{folder}: is not a folder. Give an encoder's folder or its hub name.")
-    if new_place := os.environ.get(MOVED_FOLDER_VARIABLE):
-        return _existing_folder(new_place, None)
-    raise CannotLoad(
-        f"{folder}: is gone, but held this model's wav2vec 2.0 encoder. If the folder has moved, "
-        f"set the environment variable {MOVED_FOLDER_VARIABLE} to its new place."
-    )
-
-
 def _file_in(folder: Path, name: str) -> Path | None:
     return folder / name if (folder / name).is_file() else None
-
-
-def _folder_hash(files: EncoderFiles) -> str:
-    digest = hashlib.sha256()
-    for path in filter(None, files):
-        try:
-            status = path.stat()
-            digest.update(
-                _file_hash(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            )
-        except OSError as error:
-            raise CannotLoad(f"{path}: cannot be read ({error.strerror}).") from None
-    return FOLDER_HASH + digest.hexdigest()
-
-
-@cache
-def _file_hash(path: Path, stamp: tuple[int, ...]) -> bytes:
-    """The file is read again only when its `stamp` of size and times has changed."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _download(source: str, name: str, revision: str | None) -> Path | None:
@@ -451,33 +305,9 @@ def _download(source: str, name: str, revision: str | None) -> Path | None:
         is_known_absent = cached is not None and not isinstance(cached, str)
         if is_known_absent:
             return None
-        with _quiet_hub():
+        with pretrained.quiet_hub():
             return Path(hf_hub_download(source, name, revision=revision))
     except errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # the hub's client passes on those of its HTTP library
-        wanted = source if revision is None else f"{source} at revision {revision}"
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise CannotLoad(
-            f"The encoder {wanted} is not on this computer, and cannot be downloaded from the "
-            f"Hugging Face hub ({cause}). Check the name and the network. Without a network, copy "
-            "the hub's cache (HF_HOME) from another computer, or train with the encoder's folder."
-        ) from None
-
-
-@contextmanager
-def _quiet_hub() -> Iterator[None]:
-    """Keep the hub client's progress bars and notices off stderr, and then restore them."""
-    from huggingface_hub import utils
-
-    logger, had_bars = logging.getLogger("huggingface_hub"), not utils.are_progress_bars_disabled()
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    if had_bars:
-        utils.disable_progress_bars()
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
-        if had_bars:
-            utils.enable_progress_bars()
+        raise pretrained.cannot_download(source, revision, error) from None

@@ -110,6 +110,10 @@ class ContinuityModel(EMModel):
         """The evidence or the best-path score of each sequence, [B]."""
         return torch.cat([self.score(problem, best_path) for *_, problem in self.problems(batch)])
 
+    def class_score(self, batch: Batch) -> Tensor:
+        """The evidence [B], with its gradient in any of the emissions' parameters that need one."""
+        return self.sequence_scores(batch)
+
     def score(self, problem: PathProblem, best_path: bool = False) -> Tensor:
         """Solve a problem, and return the evidence or best-path score of its sequences."""
         if best_path:

@@ -12,7 +12,7 @@ from smp_speechbrain.malcom.start import phases
 from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gmm import GaussianMixture
-from smp_speechbrain.mixture.module import require_at_least
+from smp_speechbrain.mixture.module import full_precision, require_at_least
 
 WARM_UP_EPOCHS = 3
 
@@ -71,6 +71,19 @@ class MalcomX(ContinuityModel):
     def log_emissions(self, frames: Tensor) -> Tensor:
         require_features(frames)
         return self.mixture.log_densities(frames).mul_(self.acoustic_scale)
+
+    @full_precision()
+    def class_score(self, batch: Batch) -> Tensor:
+        """At the solved paths, ∂ evidence / ∂ log p(frame | c) is the posterior of component c."""
+        if not self.mixture.means.requires_grad:
+            return self.sequence_scores(batch)
+        rows = batch.frame_weights.nonzero()[:, 0]
+        log_emissions = self.log_emissions(batch.frames.index_select(0, rows))
+        with torch.no_grad():
+            problem = self.problem(batch, rows, log_emissions.detach(), self.biases)
+            bound = problem.bound(self.solve(problem))
+        change = (bound.posteriors * (log_emissions - log_emissions.detach())).sum(1)
+        return problem.total(bound) + problem.basis.sum_frames(change)
 
     def log_prior(self) -> Tensor:
         if not self.trains_mixture:

@@ -12,6 +12,7 @@ from smp_speechbrain.malcom.continuity import ContinuityModel
 from smp_speechbrain.malcom.models import Malcom, MalcomX
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel, Statistics, part_of, prefixed
+from smp_speechbrain.mixture.gmm import GaussianMixture
 
 
 class WordModels(EMModel):
@@ -35,10 +36,30 @@ class WordModels(EMModel):
     def initialized(self) -> bool:
         return len(self.words) > 0
 
+    @property
+    def n_classes(self) -> int:
+        """The number of words, once fitted."""
+        return len(self.words)
+
     def class_scores(self, batch: Batch) -> Tensor:
         """The log evidence [B, classes]."""
         self.require_fitted()
-        return torch.stack([word.sequence_scores(batch) for _, word in self._numbered()], 1)
+        return torch.stack([word.class_score(batch) for _, word in self._numbered()], 1)
+
+    def zero_steps(self) -> dict[str, Tensor]:
+        """Steps for `perturbed` that change nothing, with a row for each Gaussian of each word."""
+        steps = [mixture.zero_steps() for mixture in self._mixtures()]
+        return {name: torch.cat([own[name] for own in steps]) for name in ("means", "covariances")}
+
+    def perturbed(self, steps: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The words' Gaussians after unconstrained steps. The paths set their weights."""
+        moved: dict[str, Tensor] = {}
+        first = 0
+        for label, mixture in enumerate(self._mixtures()):
+            rows = slice(first, first := first + len(mixture.weights))
+            own = mixture.perturbed(mixture.zero_steps() | {k: v[rows] for k, v in steps.items()})
+            moved |= {f"words.{label}.mixture.{name}": own[name] for name in steps}
+        return moved
 
     def converged(self, tol: float) -> bool:
         """A word that is taking a step back leaves the objective as it was, but is not done."""
@@ -47,6 +68,12 @@ class WordModels(EMModel):
 
     def _numbered(self) -> Iterator[tuple[int, ContinuityModel]]:
         return enumerate(self.words)  # type: ignore[arg-type]
+
+    def _mixtures(self) -> list[GaussianMixture]:
+        mixtures = [word.mixture for word in self.words if isinstance(word, MalcomX)]
+        if not mixtures:
+            raise InputError("Malcom has no discriminative refinement, as it has no Gaussians.")
+        return mixtures
 
     def _resize(self, n_words: int) -> None:
         copies = (copy.deepcopy(self.settings()["template"]) for _ in range(n_words))

@@ -112,9 +112,15 @@ class ProjectedClassifier(GaussianClassifier):
         shrinkage: float = 0.0,
         ridge: float = 0.0,
         seed: int = 0,
+        frames_per_component: int = 0,
     ) -> None:
         super().__init__(
-            n_components, "full", shrinkage, ridge=ridge * (method == "pca"), seed=seed
+            n_components,
+            "full",
+            shrinkage,
+            frames_per_component=frames_per_component,
+            ridge=ridge * (method == "pca"),
+            seed=seed,
         )
         require_choice("method", method, ("pca", "lda"))
         require_at_least(1, n_dimensions=n_dimensions)

@@ -123,7 +123,10 @@ def part_of(prefix: str, statistics: Statistics) -> Statistics:
 
 
 def draw_sample(batches: Sequence[Batch], every_class: bool) -> Batch:
-    """Whole sequences from all over the data, however it is cut into batches."""
+    """Whole sequences from all over the data, however it is cut into batches.
+
+    Where that is not all of the data, the sample's `data_scale` says how much more there is.
+    """
     if not len(batches):
         raise InputError("There are no batches to train on.")
     outlines = [
@@ -146,4 +149,17 @@ def draw_sample(batches: Sequence[Batch], every_class: bool) -> Batch:
     sample = Batch.cat(
         [batches[i].select(part.nonzero()[:, 0]) for i, part in enumerate(wanted) if part.any()]
     )
+    if not chosen.all():
+        scale = data_scale(sample) * float(sizes.sum() / sizes[chosen].sum().clamp(min=1))
+        sample = with_data_scale(sample, scale)
     return replace(sample, frames=sample.frames.detach())
+
+
+def data_scale(sample: Batch) -> float:
+    """The frames of training data that each frame of a sample stands for."""
+    return float(sample.extras["data_scale"][0]) if "data_scale" in sample.extras else 1.0
+
+
+def with_data_scale(sample: Batch, scale: float) -> Batch:
+    """The sample, marked as one that stands for `scale` times as much data."""
+    return sample.with_extras(data_scale=torch.full_like(sample.n_frames, scale, dtype=torch.float))

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.batch import Batch, require_features
-from smp_speechbrain.mixture.em import EMModel, Statistics
+from smp_speechbrain.mixture.em import EMModel, Statistics, data_scale
 from smp_speechbrain.mixture.inverses import inverted
 from smp_speechbrain.mixture.kernels import LOG_2PI, Moments
 from smp_speechbrain.mixture.module import require_at_least, require_choice
@@ -102,7 +102,7 @@ class Gaussians(EMModel):
         self.variance = torch.where(constant, 1e-6 * self.centre.square().clamp(min=1), variance)
         groups = self._groups(sample)
         n_groups = int(sample.classes.max()) + 1 if self.supervised else 1
-        size = self._size(len(frames) / n_groups)
+        size = self._size(data_scale(sample) * len(frames) / n_groups)
         standard = ((frames - self.centre) * self.variance.rsqrt()).float()
         cells = groups * size + nearest_seeds(standard, groups, n_groups, size, self.seed)
         sums = self._cell_sums(sample, cells, n_groups * size)
@@ -123,8 +123,7 @@ class Gaussians(EMModel):
         return batch.classes[batch.sequence] if self.supervised else batch.sequence * 0
 
     def _size(self, frames_per_class: float) -> int:
-        affordable = int(frames_per_class / max(self.frames_per_component, 1e-9))
-        return max(1, min(self.n_components, affordable))
+        return affordable(self.n_components, frames_per_class, self.frames_per_component)
 
     def _cell_sums(self, batch: Batch, cells: Tensor, n_cells: int) -> Tensor:
         """Baum-Welch statistics [cells, E], for frames that each lie in one cell."""
@@ -221,6 +220,11 @@ class Gaussians(EMModel):
             covariances = self.covariances * steps["covariances"].exp()
         weights = (self.weights.log() + steps["weights"]).softmax(-1)
         return {"weights": weights, "means": self.means + shift, "covariances": covariances}
+
+
+def affordable(wanted: int, n_frames: float, frames_for_each: int) -> int:
+    """How many of the `wanted` components so many frames can train. With 0 for each, all."""
+    return max(1, min(wanted, int(n_frames / max(frames_for_each, 1e-9))))
 
 
 def natural_parameters(means: Tensor, covariances: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -56,7 +56,10 @@ def pack(constant: Tensor, linear: Tensor, precision: Tensor) -> Tensor:
         i = torch.arange(size, device=linear.device)
         k = i[: size // 2 + 1, None]
         stands_for = torch.where((k == 0) | (2 * k == size), 1, 2)
-        precision = (precision[..., i, (i + k) % size] * stands_for).flatten(-2)
+        places = (i * size + (i + k) % size).flatten()
+        precision = (
+            precision.flatten(-2).index_select(-1, places) * stands_for.expand(-1, size).flatten()
+        )
     return torch.cat([constant[..., None], linear, -0.5 * precision], -1)
 
 

@@ -1,6 +1,6 @@
 """SMP/EM with comparable likelihoods."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch import Tensor
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.classifier import GaussianClassifier
-from smp_speechbrain.mixture.gaussians import divergence, natural_parameters
+from smp_speechbrain.mixture.gaussians import affordable, divergence, natural_parameters
 from smp_speechbrain.mixture.kernels import Moments, outer
 from smp_speechbrain.mixture.module import full_precision, require_at_least
 from smp_speechbrain.smp.dictionary import (
@@ -34,9 +34,11 @@ class AtomMixtures(GaussianClassifier):
     active: Tensor
     stored_as: ClassVar = {
         "n_clusters": "n_components",
-        "n_components": "cluster_size",
+        "n_components": "largest_cluster_size",
         "tokens_per_cluster": "frames_per_component",
     }
+    run_state = ("cluster_size",)  # K, which fitting or loading sets
+    tokens_per_component = 0
 
     def __init__(
         self,
@@ -54,7 +56,8 @@ class AtomMixtures(GaussianClassifier):
         require_at_least(1, n_components=n_components)
         require_at_least(0.5, min_width=min_width)
         super().__init__(n_clusters, "full", shrinkage, 1e-4, tokens_per_cluster, ridge, seed)
-        self.cluster_size, self.n_atoms = n_components, n_atoms
+        self.largest_cluster_size = self.cluster_size = n_components
+        self.n_atoms = n_atoms
         self.n_frames, self.min_width = n_frames, min_width
         self.declare("atoms")
         self.declare("active", dtype=torch.bool)
@@ -80,7 +83,16 @@ class AtomMixtures(GaussianClassifier):
         return self._by_cluster(self.weights).sum(2)
 
     def _size(self, frames_per_class: float) -> int:
-        return super()._size(frames_per_class) * self.cluster_size
+        n_clusters = super()._size(frames_per_class)
+        self.cluster_size = affordable(
+            self.largest_cluster_size, frames_per_class / n_clusters, self.tokens_per_component
+        )
+        return n_clusters * self.cluster_size
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        super()._load_from_state_dict(state_dict, prefix, *args)
+        if self.atoms.numel():
+            self.cluster_size = self.weights.shape[1] // self.atoms.shape[1]
 
     def _by_cluster(self, values: Tensor) -> Tensor:
         return values.unflatten(1, (-1, self.cluster_size))
@@ -109,8 +121,10 @@ class SMPClassifier(AtomMixtures):
         p(x | cluster) = p₀(x) · GMM(a) / p₀(a),    a = the atoms' coefficients of x
 
     A class has one cluster for every `tokens_per_cluster` tokens, up to `n_clusters`. A cluster
-    takes atoms, up to `n_atoms`, while each gains `min_gain` nats. Spectra [N, frames × bands] with
-    `n_frames` above 1 get time-frequency atoms. `ridge` and `shrinkage` are those of `Gaussians`.
+    has one Gaussian for every `tokens_per_component` of its tokens, up to `n_components`; with 0 it
+    has them all. It takes atoms, up to `n_atoms`, while each gains `min_gain` nats. Spectra
+    [N, frames × bands] with `n_frames` above 1 get time-frequency atoms. `ridge` and `shrinkage`
+    are those of `Gaussians`.
     `noise_variance` is how far a log band of unseen noise may stray from its estimate.
 
     >>> generator = torch.Generator().manual_seed(0)
@@ -138,6 +152,7 @@ class SMPClassifier(AtomMixtures):
         tokens_per_cluster: int = 1500,
         seed: int = 0,
         noise_variance: float = 1.5,
+        tokens_per_component: int = 0,
     ) -> None:
         super().__init__(
             n_clusters,
@@ -152,7 +167,9 @@ class SMPClassifier(AtomMixtures):
         )
         require_at_least(0.0, min_gain=min_gain)
         require_at_least(1e-3, shrinkage=shrinkage, noise_variance=noise_variance)
+        require_at_least(0, tokens_per_component=tokens_per_component)
         self.min_gain, self.noise_variance = min_gain, noise_variance
+        self.tokens_per_component = tokens_per_component
         self.declare("training_noise")
 
     def filters(self, atoms: Tensor, active: Tensor) -> Tensor:

@@ -202,6 +202,29 @@ def log_odds_to_stranger(ratios: Tensor) -> Tensor:
     return ratios - ratios.new_tensor(ratios.shape[1]).log()
 
 
+def reranked(ratios: Tensor, ranking: Tensor) -> Tensor:
+    """Ratios [B, S] in the order of `ranking` [B, S], in nats. Its best speaker keeps their ratio.
+
+    The score that best tells who is closest need not be the one that best keeps out strangers.
+
+    >>> reranked(torch.tensor([[3.0, 2.0]]), torch.tensor([[5.0, 9.0]])).tolist()
+    [[-2.0, 2.0]]
+    """
+    highest, best = ranking.max(1, keepdim=True)
+    return ratios.gather(1, best) + (ranking - highest)
+
+
+def fills_band(batch: Batch, hertz: float | Tensor) -> Tensor:
+    """Whether each recording [B] reaches so high. Without a detector, all of them do."""
+    return batch.extras.get("bandwidth", torch.full_like(batch.frame_counts(), torch.inf)) >= hertz
+
+
+def originals(batch: Batch) -> Batch:
+    """Without the degraded copies, which the extra `is_copy` marks."""
+    is_copy = batch.extras.get("is_copy")
+    return batch if is_copy is None else batch.select((~is_copy).nonzero()[:, 0])
+
+
 def as_back_end(model: Any) -> SpeakerBackEnd:
     """A back end as it is, the one that a model holds, or one that wraps a classifier.
 

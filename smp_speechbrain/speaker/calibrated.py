@@ -15,6 +15,7 @@ from smp_speechbrain.speaker.backend import (
     RatioBackEnd,
     SpeakerBackEnd,
     require_candidates,
+    reranked,
 )
 from smp_speechbrain.speaker.cohort import Cohort
 from smp_speechbrain.speaker.gallery import Gallery
@@ -27,6 +28,10 @@ from smp_speechbrain.speaker.ratios import (
     Trials,
     mean_likeness,
 )
+
+# The calibration discounts whatever a shared room could explain, which keeps out strangers but
+# blurs the choice among the enrolled. That choice adds two raw scores, with these weights.
+RATIO_WEIGHT, GMM_WEIGHT, REMAINDER_WEIGHT = 0.5, 1.0, 20.0
 
 
 class CalibratedBackEnd(RatioBackEnd):
@@ -134,7 +139,13 @@ class CalibratedBackEnd(RatioBackEnd):
         familiarity = self.pair_calibration.familiarity(trials.tested)
         in_gallery = self.gallery_calibration.ratios(lineup)
         in_gallery = in_gallery.minimum(lineup.ratios.lerp(in_gallery, familiarity))
-        return Evidence(lineup.ratios, in_gallery, familiarity[:, 0])
+        remainders = trials.scores[..., Prints._fields.index("remainder")]
+        ranking = (
+            RATIO_WEIGHT * in_gallery
+            + GMM_WEIGHT * trials.scores[..., -1]
+            + REMAINDER_WEIGHT * remainders
+        )
+        return Evidence(lineup.ratios, reranked(in_gallery, ranking), familiarity[:, 0])
 
     @torch.no_grad()
     @full_precision()

@@ -1,0 +1,128 @@
+"""Cosine scoring of a pretrained speaker embedding."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.mixture.module import full_precision
+from smp_speechbrain.speaker.backend import (
+    Evidence,
+    RatioBackEnd,
+    fills_band,
+    originals,
+    require_candidates,
+)
+from smp_speechbrain.speaker.background import NARROWEST_HZ
+from smp_speechbrain.speaker.gallery import Gallery
+
+CENTRE_SPEAKERS = 13.0  # at so many training speakers, half of their mean embedding is removed
+
+
+class EmbeddingBackEnd(RatioBackEnd):
+    """Compares the extra `embedding` of a recording with each speaker's mean embedding.
+
+    Networks differ in the range of their cosines, so `fit_batches` measures two anchors on short
+    pieces of speech: the usual cosine between pieces of `same` speaker, and of `other` speakers.
+
+        likeness = (cosine − other) / (same − other)
+        ratio    = slope × (likeness − even_likeness)
+
+    Arguments
+    ---------
+    slope : float
+        The nats of log-likelihood ratio between the two anchors.
+    even_likeness : float
+        The likeness that says nothing either way. More keeps out more strangers.
+
+    >>> vectors = normalize(torch.tensor([[9.0, 1], [9, 2], [1, 9], [2, 9]]))
+    >>> batch = Batch.from_rows(vectors, torch.tensor([0, 0, 1, 1])).with_extras(embedding=vectors)
+    >>> back_end = EmbeddingBackEnd().fit_batches([batch])
+    >>> (back_end.evidence(batch, back_end.enrol([batch])).ratios[0] > 0).tolist()
+    [True, False]
+    """
+
+    centre: Tensor
+    anchors: Tensor
+
+    def __init__(self, slope: float = 15.0, even_likeness: float = 0.55) -> None:
+        super().__init__()
+        self.slope, self.even_likeness = slope, even_likeness
+        self.declare("centre", "anchors", dtype=torch.float32)
+
+    @property
+    def identifies_by_pairs(self) -> bool:
+        return True
+
+    @full_precision()
+    def fit_batches(self, batches: Sequence[Batch]) -> Self:
+        """Measure the centre and the anchors on labelled pieces of about two seconds."""
+        pairs = [(_embeddings(batch), batch.classes) for batch in batches]
+        vectors, labels = map(torch.cat, zip(*pairs, strict=True))
+        _, speakers, counts = labels.unique(return_inverse=True, return_counts=True)
+        if len(counts) < 2 or counts.max() < 2:
+            raise InputError(
+                "An embedding is calibrated on at least two speakers, with a few seconds of talk "
+                "each. Give more, or a --background model."
+            )
+        self.centre = vectors.mean(0) * len(counts) / (len(counts) + CENTRE_SPEAKERS)
+        vectors = normalize(vectors - self.centre)
+        sums = vectors.new_zeros(len(counts), vectors.shape[1]).index_add_(0, speakers, vectors)
+        # The squared length of a sum of unit vectors adds up the cosines of all their pairs.
+        within, overall = sums.double().square().sum(), sums.double().sum(0).square().sum()
+        same = (within - len(vectors)) / (counts * (counts - 1)).sum()
+        other = (overall - within) / (len(vectors) ** 2 - counts.square().sum())
+        if not same > other:
+            raise InputError(
+                "The embedding does not tell these speakers apart. Check the speakers' names, and "
+                "that its source is a model of speakers."
+            )
+        self.anchors = torch.stack([other, same]).float()
+        return self
+
+    def embed(self, batch: Batch) -> Tensor:
+        if not len(self.anchors):
+            raise InputError("EmbeddingBackEnd is not fitted. Call fit_batches, or load a model.")
+        return normalize(_embeddings(batch) - self.centre)
+
+    def enrol(self, batches: Sequence[Batch]) -> Gallery:
+        """Each recording counts by its amount of speech."""
+        pairs = [
+            (self.embed(batch) * batch.sum(batch.frame_weights)[:, None], batch.classes)
+            for batch in map(originals, batches)
+            if len(batch)
+        ]
+        if not pairs:
+            return Gallery()
+        vectors, labels = map(torch.cat, zip(*pairs, strict=True))
+        sums = vectors.new_zeros(int(labels.max()) + 1, vectors.shape[1])
+        return Gallery.of({"vector": normalize(sums.index_add_(0, labels, vectors))})
+
+    def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
+        require_candidates(batch, gallery, candidates)
+        return self._ratios(batch, gallery).gather(1, candidates)
+
+    def evidence(self, batch: Batch, gallery: Gallery) -> Evidence:
+        ratios = self._ratios(batch, gallery)
+        return Evidence(ratios, ratios, self.familiarity(batch))
+
+    def familiarity(self, batch: Batch) -> Tensor:
+        return fills_band(batch, NARROWEST_HZ).float()
+
+    @full_precision()
+    def _ratios(self, batch: Batch, gallery: Gallery) -> Tensor:
+        cosines = self.embed(batch) @ gallery["vector"].T
+        other, same = self.anchors
+        return self.slope * ((cosines - other) / (same - other) - self.even_likeness)
+
+
+def _embeddings(batch: Batch) -> Tensor:
+    if "embedding" not in batch.extras:
+        raise InputError(
+            "This back end needs a pretrained embedding. Give the YAML an `embedding`."
+        )
+    return batch.extras["embedding"].float()
