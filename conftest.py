@@ -134,6 +134,13 @@ def speaker_model(trained):
 
 
 @pytest.fixture(scope="session")
+def embedding_source(tmp_path_factory):
+    from tests.lobes.tiny_ecapa import save_tiny_ecapa
+
+    return save_tiny_ecapa(tmp_path_factory.mktemp("ecapa"))
+
+
+@pytest.fixture(scope="session")
 def speaker_recording(synthetic_corpus):
     path = min(synthetic_corpus.rglob("SA1.WAV"))
     return path.parent.name.lower(), path

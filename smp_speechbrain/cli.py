@@ -54,7 +54,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "task": {"choices": ("speakers", "vowels", "words", "recordings")},
     "experiment": {"choices": [name for name in EXPERIMENTS if name != "demo"]},
     "system": {"metavar": "SYSTEM", "help": "a shipped system, or a YAML file"},
-    "--allow_code": FLAG | {"help": "load a model that holds code from outside this package"},
+    "--allow_code": FLAG
+    | {
+        "help": "load a model that runs code from outside this package, such as an embedding's YAML"
+    },
     "--impostors": {"type": int, "help": "other speakers that each clip is tried against"},
     "--data_root": {"metavar": "FOLDER", "help": "what {data_root} stands for in a manifest"},
     "--test_set": {"default": "full", "help": "for TIMIT vowels: full or core"},
@@ -127,7 +130,7 @@ COMMANDS = {
     ),
     "inspect": Command(
         "model",
-        "find where a recording is out of order",
+        "list the places in a recording that look out of order, which proves no edit",
         f"model files --plots --overwrite {ON_FILES}",
     ),
     "tokenize": Command("model", "print each recording's pieces", f"model files {ON_FILES}"),

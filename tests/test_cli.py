@@ -50,7 +50,7 @@ def test_imports_point_up_the_layout():
 
 def test_only_the_speaker_package_knows_the_kinds_of_speaker_model():
     root = Path(smp_speechbrain.__file__).parent
-    builders = {root / "experiments/background.py", root / "experiments/adaptation.py"}
+    builders = {root / f"experiments/{name}.py" for name in ("background", "adaptation", "fusion")}
     for path in root.rglob("*.py"):
         if path.relative_to(root).parts[0] not in ("speaker", "__init__.py"):
             text = path.read_text("utf-8")

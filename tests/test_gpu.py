@@ -18,6 +18,7 @@ from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.module import full_precision
 from tests.brains.training import train
+from tests.lobes.tiny_ecapa import save_tiny_ecapa
 from tests.mixture.every_module import save_tiny_wav2vec2
 from tests.mixture.zoo import MODELS, fitted, randn, scores, sequences
 
@@ -177,11 +178,12 @@ def test_shipped_systems_train_here_and_load_anywhere(
     options = TASKS[task] | {"systems": ",".join(systems), "device": "cuda"}
     if task == "speakers":
         options["wav2vec2_source"] = save_tiny_wav2vec2(tmp_path / "encoder")
+        options["embedding_source"] = save_tiny_ecapa(tmp_path / "ecapa")
     cli.experiment(task, data, tmp_path, **options)
     samples = read_audio(speaker_recording[1], 16000)
     for name in systems:
         on_gpu, on_cpu = (
-            decision_values(load_system(tmp_path / "models" / name, device), samples)
+            decision_values(load_system(tmp_path / "models" / name, device, True), samples)
             for device in (DEVICE, "cpu")
         )
         assert_close(on_gpu, on_cpu, rtol=1e-3, atol=1e-2, msg=lambda text, n=name: f"{n}: {text}")

@@ -40,7 +40,10 @@ def test_a_system_composes_and_loads(path: Path) -> None:
     task, entries = path.parent.name, compose(path)
     read = Settings(task, {"systems": path.stem}).systems[path.stem]
     assert {"seed", "sample_rate"} <= read.keys()
-    if path.stem.startswith("wav2vec2"):  # constructing it would fetch the encoder
+    if {
+        "wav2vec2_source",
+        "embedding_source",
+    } & entries.keys():  # constructing it would fetch the encoder
         resolve_references(text_of(entries, list(entries)))
         return
     hparams = load(short_name(path))

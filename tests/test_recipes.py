@@ -27,6 +27,7 @@ RECIPES = {
     "speechocean/anomalies": ("kaldi", "frame_distance"),
     "speechocean/background": ("kaldi", "mfcc_ubm"),
     "fsdd/words": ("fsdd", "mfcc_gmm"),
+    "speech_commands/words": ("fsdd", "mfcc_hmm"),
 }
 # Stands in for python3, to record each stage's arguments instead of running it.
 RECORDER = """#!/bin/sh
@@ -90,8 +91,9 @@ def work(tmp_path):
 
 def test_every_recipe_is_tried():
     found = {path.parent for path in ROOT.glob("recipes/*/*/run.sh")}
-    tried_elsewhere = "librispeech/background"  # in tests/experiments/test_background.py
-    assert found == {ROOT / "recipes" / name for name in (*RECIPES, tried_elsewhere)}
+    # In tests/experiments/test_background.py and tests/test_librispeech.py
+    tried_elsewhere = [f"librispeech/{name}" for name in ("background", "speakers", "vowels")]
+    assert found == {ROOT / "recipes" / name for name in (*RECIPES, *tried_elsewhere)}
 
 
 def recorded(work):

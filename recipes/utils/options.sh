@@ -1,13 +1,19 @@
 # shellcheck shell=bash
 # Options and helpers for stages.sh. A run.sh calls: read_options TASK CORPUS [OPTION...]
-# CORPUS is a name that `download` knows, or "synthetic". A later option overrides an earlier one.
+# CORPUS is a name that `download` knows, "synthetic", or "" if the user has to bring it. A recipe
+# that builds its CORPUS from --source defines: make_corpus SOURCE FOLDER
+# A later option overrides an earlier one.
 set -euo pipefail
 
+builds_corpus() { declare -F make_corpus >/dev/null; }
+
 usage() {
+  local default=${default_corpus:+ (default: $default_corpus, put in downloads/)}
+  ! builds_corpus || default+=$'\n  --source D         the LibriSpeech subset that stage 0 makes it from'
   cat <<END
 Usage: $0 [OPTION...]
 
-  --data-folder D    the corpus (default: $default_corpus, put in downloads/)
+  --data-folder D    the corpus$default
   --stage N          the first stage (default 0)
   --stop-stage N     the last stage (default 6)
   --nj N             processes; above 1 they run under torchrun (default 1, with all threads)
@@ -44,7 +50,7 @@ parse_options() {
       -h | --help) usage && exit ;;
       --stage | --stop-stage | --nj | --data-folder | --work-dir | --output-folder) ;;
       --protocol | --allow-pipes | --labels | --tier | --speaker-pattern | --trials) ;;
-      --test-set | --data-root | --overwrite) ;;
+      --test-set | --data-root | --overwrite | --source) ;;
       *) options+=("$1") && shift && continue ;;
     esac
     if [ "$name" != "$1" ]; then
@@ -63,6 +69,7 @@ parse_options() {
       --stop-stage) stop_stage=$value ;;
       --nj) nj=$value ;;
       --data-folder) data_folder=$(absolute "$value") ;;
+      --source) source_folder=$(absolute "$value") ;;
       --work-dir) work=$(absolute "$value") ;;
       --output-folder) exp=$(absolute "$value") ;;
       --overwrite) overwrite=$value ;;
@@ -170,12 +177,16 @@ experiment() {
 
 read_options() {
   task=$1 default_corpus=$2 stage=0 stop_stage=6 nj=1 data_folder='' exp='' overwrite=false
+  source_folder=''
   # `reading` says how to read the corpus. `reading_data` applies to data/ too.
   options=() reading=() reading_data=(--allow_pipes=false) corpus_given=true
   work=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
   shift 2
   parse_options "$@"
   exp=${exp:-$work/exp} data=$work/data
+  [ -n "$data_folder$default_corpus" ] || die "Give --data-folder. README.md says where to get it."
+  [ -z "$source_folder" ] || { builds_corpus && [ -z "$data_folder" ]; } ||
+    die "--source is for recipes that build their corpus, in place of --data-folder."
   [ -n "$data_folder" ] || corpus_given=false data_folder=$work/downloads/$default_corpus
   python3 -c 'import smp_speechbrain' 2>/dev/null ||
     die "python3 lacks smp_speechbrain. Run tools/setup.sh, or activate its environment."

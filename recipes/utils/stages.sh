@@ -6,6 +6,10 @@
 if needs_download && begin_stage 0 "fetch $default_corpus"; then
   if [ "$default_corpus" = synthetic ]; then
     logged fetch smp synthesise "$work/downloads/synthetic"
+  elif builds_corpus; then
+    [ -n "$source_folder" ] || [ -d "$data_folder" ] ||
+      die "Give --source, a LibriSpeech subset. README.md says where to get it."
+    [ -z "$source_folder" ] || logged fetch make_corpus "$source_folder" "$data_folder"
   else
     logged fetch smp download "$default_corpus" "$work/downloads"
   fi

@@ -34,6 +34,15 @@ from smp_speechbrain.report.tables import TOKEN_COLUMNS, token_scores_csv
 PNG_START = b"\x89PNG"
 TOKEN_CSV_START = ("\ufeff" + ",".join(TOKEN_COLUMNS)).encode()
 
+BLIND_TO_JOINS = (
+    "Note: this model is not for finding cuts or splices, at which it is close to chance. The "
+    "system `detector` finds some of them."
+)
+MISSES_JOINS = (
+    "Note: most cuts and splices are missed, and unedited speech gets spans too. A span is a place "
+    "to listen to. It does not show an edit, and having none does not rule one out."
+)
+
 
 def run_init(model: str, system: str, overwrite: bool) -> None:
     """Write a speaker model with nobody in it, on the shipped background."""
@@ -108,6 +117,8 @@ def run_inspect(
     outputs.require_free(pictures.values(), unless_starting=PNG_START)
     system = load(model, device, allow_code, "inspect recordings", "anomalies")
     threshold, step = system.threshold.item(), system.front_end.frame_seconds
+    if (finds_joins := getattr(system.model, "finds_joins", None)) is not None:
+        print(MISSES_JOINS if finds_joins else BLIND_TO_JOINS, file=sys.stderr)
 
     def inspect(batch: Batch, path: str) -> dict[str, Any]:
         [(score, frame_scores, spans)] = system.inspect(batch)

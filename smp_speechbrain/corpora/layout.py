@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from smp_speechbrain.corpora import speaker_names, speechocean, synthetic
+from smp_speechbrain.corpora import (
+    librispeech,
+    speaker_names,
+    speech_commands,
+    speechocean,
+    synthetic,
+)
 from smp_speechbrain.corpora.identity import Identity
 from smp_speechbrain.corpora.splits import (
     hold_out,
@@ -80,8 +86,10 @@ class Layout:
         return self.divisions[0]
 
     def identity(self, clips: list[Clip]) -> Identity:
-        """The corpus's name and credit. Two corpora are known by their files in any layout."""
-        known = synthetic.identity(clips) or speechocean.identity(clips) or self.own_identity(clips)
+        """The corpus's name and credit. Some corpora are known by their files in any layout."""
+        by_files = (synthetic, speechocean, librispeech, speech_commands)
+        known = next(filter(None, (corpus.identity(clips) for corpus in by_files)), None)
+        known = known or self.own_identity(clips)
         return known or Identity((self.survey.manifest or self.tree.root).name)
 
     def own_identity(self, clips: list[Clip]) -> Identity | None:

@@ -4,11 +4,17 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from smp_speechbrain.corpora.identity import Identity
+from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.errors import InputError
 
-CREDIT = "LibriSpeech: Panayotov, Chen, Povey and Khudanpur 2015 (OpenSLR 12), CC BY 4.0."
+IDENTITY = Identity(
+    name="librispeech",
+    credit="LibriSpeech: Panayotov, Chen, Povey and Khudanpur 2015 (OpenSLR 12), CC BY 4.0.",
+    phn_credit="Its phone boundaries are model-labelled, by forced alignment.",
+)
 
-_NAME = re.compile(r"(\d+)-(\d+)-\d+")
+_NAME = re.compile(r"(\d+)-(\d+)-\d{4}")
 
 
 class Recording(NamedTuple):
@@ -18,6 +24,16 @@ class Recording(NamedTuple):
     speaker: str
     chapter: str
     text: str = ""
+
+
+def identity(clips: list[Clip]) -> Identity | None:
+    """It is known by its file names, in a folder that is named after the speaker or the chapter."""
+
+    def is_own(path: Path) -> bool:
+        match = _NAME.fullmatch(path.stem)
+        return bool(match and path.suffix == ".flac" and path.parent.name in match.groups())
+
+    return IDENTITY if all(is_own(Path(source)) for source in {c.source for c in clips}) else None
 
 
 def librispeech_recordings(folder: Path) -> list[Recording]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,7 +24,6 @@ from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.stages import Stage, stages_of
 
 JOIN_SECONDS = 0.05  # a join is located if the worst frame is this close
-FALSE_ALARMS = 0.05  # the share of unedited training recordings with a suspect span
 TAUGHT = {"local_shuffle": SHUFFLED, "splice": CUT, "swap": FADED}
 TEACHING_SECONDS = 20_000  # of edited copies, over all the rounds
 MAX_ROUNDS = 4
@@ -65,16 +63,21 @@ class AnomalyBrain(TaskBrain):
             for stage in stages_of(scorer.model if isinstance(scorer, Surprise) else scorer):
                 self.train_part(stage, data)
 
-        def peak(batch: Batch) -> dict[str, Tensor]:
-            return {"peak": batch.pad(scorer.frame_scores(batch), -torch.inf).amax(1)}
+        def peaks(batch: Batch) -> dict[str, Tensor]:
+            found = self.system.peaks(batch, scorer.frame_scores(batch))
+            return {"peaks": found, "minutes": self._minutes(batch)}
 
-        peaks = self.collect(peak, data).values["peak"].numpy()
-        self.system.threshold.fill_(float(np.quantile(peaks, 1 - FALSE_ALARMS)))
+        if self.valid_clips:
+            data = self.transformed(self.extracted(self.valid_clips))
+        values, a_minute = self.collect(peaks, data).values, self.option("false_alarms", 1.0)
+        self.system.set_false_alarms(values["peaks"], float(values["minutes"].sum()), a_minute)
 
     def test(self) -> None:
         clips, results, scorer = self.test_clips, self.results, self.system.model
         data, speakers = self.extracted(clips), [clip.speaker for clip in clips]
         clean = self.score(self._scores, data).values
+        # Weighted so that the mean over the clips is their spans over their minutes.
+        alarms = clean["spans"] / clean["minutes"].mean()
         for condition in CONDITIONS:
             changed = edited(self, clips, condition)
             values, seconds = self.score(partial(self._scores, condition=condition), changed)
@@ -83,6 +86,10 @@ class AnomalyBrain(TaskBrain):
             results.add(condition, "auc", estimate, **times)
             if condition != "shuffle":
                 results.add_rate(condition, "located", values["located"], clips, **times)
+                results.add_rate(condition, "flagged", values["flagged"], clips, **times)
+        results.add_rate(
+            "clean", "false_alarms_a_minute", alarms, clips, train_seconds=self.seconds
+        )
         if "log_likelihood" in clean:
             fits = clean["log_likelihood"]
             results.add_rate("clean", "log_likelihood", fits, clips, train_seconds=self.seconds)
@@ -117,7 +124,10 @@ class AnomalyBrain(TaskBrain):
         return examples
 
     def _scores(self, batch: Batch, condition: str = "") -> dict[str, Tensor]:
-        """Each recording's score, and whether its worst frame is one that the edit touched."""
+        """Each recording's score, and how its suspect frames lie to those that the edit touched.
+
+        The edit is `located` if the worst frame is near it, and `flagged` if a suspect one is.
+        """
         system, scorer = self.system, self.system.model
         features = system.transformed(replace(batch, weights=None))
         frame_scores = scorer.frame_scores(features)
@@ -127,6 +137,14 @@ class AnomalyBrain(TaskBrain):
             reach = round(slack / system.front_end.frame_seconds)
             near = batch.window_sums(batch.frame_weights[:, None], reach)[:, 0] > 0.5
             values["located"] = near[batch.starts + batch.pad(frame_scores, -torch.inf).argmax(1)]
-        elif isinstance(scorer, Surprise):
+            values["flagged"] = batch.sum((near & (frame_scores > system.threshold)).float()) > 0
+            return values
+        by_clip = frame_scores.cpu().split(batch.n_frames.tolist())
+        values["spans"] = torch.tensor([float(len(system.spans(own))) for own in by_clip])
+        values["minutes"] = self._minutes(batch)
+        if isinstance(scorer, Surprise):
             values["log_likelihood"] = scorer.model.sequence_scores(features) / batch.n_frames
         return values
+
+    def _minutes(self, batch: Batch) -> Tensor:
+        return batch.n_frames * self.system.front_end.frame_seconds / 60

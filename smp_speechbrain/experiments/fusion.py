@@ -14,13 +14,12 @@ from smp_speechbrain.inference.decisions import speech_seconds
 from smp_speechbrain.inference.shipped import VERIFY_THRESHOLD
 from smp_speechbrain.lobes.embedding import EmbeddingFrames
 from smp_speechbrain.mixture.batch import Batch, Converted
-from smp_speechbrain.speaker.embedding import EmbeddingBackEnd
+from smp_speechbrain.speaker.embedding import PIECE_SECONDS, EmbeddingBackEnd
 from smp_speechbrain.speaker.fusion import FusedBackEnd
 
 if TYPE_CHECKING:
     from smp_speechbrain.experiments.speaker_brain import SpeakerBrain
 
-PIECE_SECONDS = 2.0
 PIECES_A_SPEAKER = 8
 MOST_SPEAKERS = 40  # whose pieces are encoded to find the anchors
 LEAST_SPEECH_SECONDS = 0.5  # in a piece
@@ -29,7 +28,7 @@ IDENTIFY_THRESHOLD = 0.92
 
 def is_embedding_alone(brain: "SpeakerBrain") -> bool:
     """Whether the system has no back end of its own to train."""
-    is_alone = isinstance(brain.system.model, EmbeddingBackEnd)
+    is_alone = not brain.system.model.takes_frames
     if is_alone and brain.option("embedding", None) is None:
         raise InputError("An EmbeddingBackEnd needs the key `embedding`, as in embedding.yaml.")
     return is_alone

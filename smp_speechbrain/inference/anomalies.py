@@ -37,6 +37,17 @@ class AnomalySystem(System):
             )
         self.register_buffer("threshold", torch.tensor(0.0))
 
+    def peaks(self, batch: Batch, frame_scores: Tensor) -> Tensor:
+        """The scores that are the highest of their neighbourhood. Each may become one span."""
+        reach = max(1, round(SPAN_GAP_SECONDS / self.front_end.frame_seconds))
+        around = frame_scores[batch.neighbours(torch.arange(-reach, reach + 1))]
+        return frame_scores[frame_scores >= around.amax(1)]
+
+    def set_false_alarms(self, peaks: Tensor, minutes: float, a_minute: float) -> None:
+        """Set the threshold from the `peaks` of so many minutes of unedited speech."""
+        n_allowed = min(int(a_minute * minutes), len(peaks) - 1)
+        self.threshold.fill_(float(peaks.topk(n_allowed + 1).values[-1]))
+
     @torch.no_grad()
     def inspect(self, batch: Batch) -> list[Inspection]:
         """Where each sequence is out of order."""
@@ -44,11 +55,12 @@ class AnomalySystem(System):
         scores = self.model.recording_scores(batch, frame_scores).tolist()
         by_sequence = frame_scores.cpu().split(batch.n_frames.tolist())
         return [
-            Inspection(score, own, self._spans(own))
+            Inspection(score, own, self.spans(own))
             for score, own in zip(scores, by_sequence, strict=True)
         ]
 
-    def _spans(self, frame_scores: Tensor) -> list[tuple[float, float]]:
+    def spans(self, frame_scores: Tensor) -> list[tuple[float, float]]:
+        """The suspect stretches of one sequence, in seconds."""
         step = self.front_end.frame_seconds
         times = (frame_scores > float(self.threshold)).nonzero()[:, 0].double() * step
         runs = times.tensor_split((times.diff() > SPAN_GAP_SECONDS).nonzero()[:, 0] + 1)

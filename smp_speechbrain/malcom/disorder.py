@@ -44,6 +44,8 @@ def path_jitter(model: ContinuityModel, batch: Batch) -> Tensor:
 class DisorderScorer(Configured):
     """A recording's score is that of its worst stretch of `2 × reach + 1` frames."""
 
+    finds_joins = False  # whether it does better than chance at cuts and cross-fades
+
     def __init__(self, reach: int) -> None:
         super().__init__()
         require_at_least(0, reach=reach)
@@ -122,6 +124,8 @@ class DisorderDetector(DisorderScorer):
     >>> bool(scores[:8].max() < scores[8:].min())
     True
     """
+
+    finds_joins = True
 
     def __init__(
         self, model: MalcomX, classifier: GaussianClassifier, n_features: int = 20, reach: int = 10

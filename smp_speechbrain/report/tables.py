@@ -22,6 +22,8 @@ TITLES = {
     "calibration_error": "Expected calibration error",
     "agreement": "Best path and evidence agree (%)",
     "located": "Located (%)",
+    "flagged": "Edits inside a suspect span (%)",
+    "false_alarms_a_minute": "False alarms a minute",
     "tokens_per_second": "Tokens a second",
     "pnmi": "Phone-normalised mutual information",
 }

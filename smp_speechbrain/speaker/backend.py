@@ -42,6 +42,7 @@ class SpeakerBackEnd(Configured):
 
     gives_ratios: ClassVar[bool] = False  # see `RatioBackEnd`
     enrols_copies: ClassVar[bool] = True  # whether the copies that `augment` makes are enrolled too
+    takes_frames: ClassVar[bool] = True  # False for one that reads only a pretrained embedding
 
     def __init__(self) -> None:
         """Without this, `settings` would find the `*args` and `**kwargs` of torch's module."""

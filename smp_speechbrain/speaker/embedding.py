@@ -21,6 +21,8 @@ from smp_speechbrain.speaker.background import NARROWEST_HZ
 from smp_speechbrain.speaker.gallery import Gallery
 
 CENTRE_SPEAKERS = 13.0  # at so many training speakers, half of their mean embedding is removed
+PIECE_SECONDS = 2.0  # the length at which the anchors are measured
+NOISE_SECONDS = 1.5  # of speech, at which half of an embedding is taken to be the voice
 
 
 class EmbeddingBackEnd(RatioBackEnd):
@@ -30,13 +32,16 @@ class EmbeddingBackEnd(RatioBackEnd):
     pieces of speech: the usual cosine between pieces of `same` speaker, and of `other` speakers.
 
         likeness = (cosine − other) / (same − other)
-        ratio    = slope × (likeness − even_likeness)
+        ratio    = slope × (likeness − even_likeness × clarity)
+
+    More speech gives a clearer embedding, which raises the cosines of similar strangers too. With
+    t seconds, the `clarity` is √(t / (t + NOISE_SECONDS)), relative to that of a piece.
 
     Arguments
     ---------
-    slope : float
+    slope : float, default 15
         The nats of log-likelihood ratio between the two anchors.
-    even_likeness : float
+    even_likeness : float, default 0.62
         The likeness that says nothing either way. More keeps out more strangers.
 
     >>> vectors = normalize(torch.tensor([[9.0, 1], [9, 2], [1, 9], [2, 9]]))
@@ -46,10 +51,11 @@ class EmbeddingBackEnd(RatioBackEnd):
     [True, False]
     """
 
+    takes_frames = False
     centre: Tensor
     anchors: Tensor
 
-    def __init__(self, slope: float = 15.0, even_likeness: float = 0.55) -> None:
+    def __init__(self, slope: float = 15.0, even_likeness: float = 0.62) -> None:
         super().__init__()
         self.slope, self.even_likeness = slope, even_likeness
         self.declare("centre", "anchors", dtype=torch.float32)
@@ -117,7 +123,11 @@ class EmbeddingBackEnd(RatioBackEnd):
     def _ratios(self, batch: Batch, gallery: Gallery) -> Tensor:
         cosines = self.embed(batch) @ gallery["vector"].T
         other, same = self.anchors
-        return self.slope * ((cosines - other) / (same - other) - self.even_likeness)
+        seconds = batch.extras.get("speech_seconds", cosines.new_tensor([PIECE_SECONDS]))
+        seconds = seconds.clamp(min=1.0)  # briefer speech must not lower the bar any further
+        voice_shares = seconds / (seconds + NOISE_SECONDS)
+        clarity = (voice_shares * (1 + NOISE_SECONDS / PIECE_SECONDS)).sqrt()[:, None]
+        return self.slope * ((cosines - other) / (same - other) - self.even_likeness * clarity)
 
 
 def _embeddings(batch: Batch) -> Tensor:

@@ -38,8 +38,8 @@ class FusedBackEnd(RatioBackEnd):
         self,
         embedding: EmbeddingBackEnd,
         spectral: RatioBackEnd,
-        share: float = 0.7,
-        ranking_share: float = 0.15,
+        share: float = 0.5,
+        ranking_share: float = 0.35,
     ) -> None:
         super().__init__()
         self.embedding, self.spectral = embedding, spectral

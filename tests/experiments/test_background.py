@@ -124,7 +124,7 @@ def test_a_large_corpus_adds_its_own_system(cli, synthetic_corpus, voices, tmp_p
     rows = cli.experiment("speakers", synthetic_corpus, tmp_path, systems="smp_ubm")
     assert rows.value("smp_ubm") == 1
     model = tmp_path / "models/smp_ubm"
-    assert storage.load_system(model).model.own.mixture.initialized
+    assert storage.load_system(model).model.own.back_end.mixture.initialized
     cli("remove", model, "faaa0")
     cli("enroll", model, "again", *voices["faaa0"][:8])
     assert cli("identify", model, voices["faaa0"][-1], "--json").records[0]["best"] == "again"

@@ -109,3 +109,15 @@ def test_synthetic_vowels_behind_kaldi_tables(cli, synthetic_corpus, tmp_path):
     assert (
         cli.experiment("vowels", tmp_path / "data", tmp_path / "out", **options).value("smp") > 0.9
     )
+
+
+@pytest.mark.parametrize(("system", "speakers"), [("mfcc_gmm", 9), ("mfcc_gmm_mmi", 8)])
+def test_words_of_few_speakers_are_refined_only_when_asked(
+    cli, word_folders, tmp_path, system, speakers
+):
+    options = {"systems": system, "mmi_epochs": 1, "stage": "train"}
+    cli("words", data_folder=word_folders, output_folder=tmp_path / "few", **options)
+    assert ("MMI" in (tmp_path / "few/train_log.txt").read_text()) == system.endswith("_mmi")
+    options["mmi_speakers"] = speakers
+    cli("words", data_folder=word_folders, output_folder=tmp_path / "set", **options)
+    assert ("MMI" in (tmp_path / "set/train_log.txt").read_text()) == (speakers <= 8)

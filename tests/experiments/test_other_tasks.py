@@ -26,6 +26,27 @@ def test_shuffling_leaves_the_gmm_score_unchanged(trained, speaker_recording):
     assert shuffled.score == pytest.approx(orderly.score, rel=1e-5)
 
 
+def test_the_threshold_gives_the_false_alarms_that_were_asked_for(cli, people, tmp_path):
+    for name in ("anna", "ben", "cleo"):
+        shutil.move(people / name, people / ("test" if name == "cleo" else "train") / name)
+    paths = sorted(people.glob("train/*/*.wav"))
+    minutes, counts = sum(soundfile.info(path).duration for path in paths) / 60, []
+    for a_minute in (0, 30):
+        out = tmp_path / str(a_minute)
+        options = {"systems": "frame_distance", "false_alarms": a_minute}
+        rows = cli.experiment("anomalies", people, out, **options)
+        found = cli("inspect", out / "models/frame_distance", *paths, "--json")
+        counts.append(sum(len(record["spans"]) for record in found.records))
+        assert "not for finding cuts" in found.err
+    assert counts[0] == 0 and 20 <= counts[1] / minutes <= 30.5
+    tested = sorted(people.glob("test/*/*.wav"))
+    records = cli("inspect", out / "models/frame_distance", *tested, "--json").records
+    rate = (
+        60 * sum(len(r["spans"]) for r in records) / sum(soundfile.info(p).duration for p in tested)
+    )
+    assert rows.value("frame_distance", metric="false_alarms_a_minute") == pytest.approx(rate, 0.02)
+
+
 def test_pieces_are_fewer_than_units(trained):
     _, rows = trained("units")
     for system in ("mfcc_kmeans", "mfcc_malcomx"):

@@ -4,6 +4,7 @@ import copy
 import tempfile
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import torch
 from speechbrain.lobes.features import MFCC
@@ -11,6 +12,7 @@ from speechbrain.lobes.features import MFCC
 import smp_speechbrain as smp
 from smp_speechbrain.experiments.background import SceneTrials, calibrate
 from smp_speechbrain.lobes.frames import Excerpt
+from tests.lobes.tiny_ecapa import save_tiny_ecapa
 from tests.mixture.zoo import MODELS, fitted, randn, scores, sequences
 
 DATA, WAVS = sequences(), randn(2, 4000)
@@ -119,8 +121,25 @@ def background():
 
 
 def adapted():
-    own = gmm_back_end("variation"), None, (0, DATA.frames.shape[1])
-    return smp.AdaptedBackground(background(), *own, 2.0, 0.5, 0.1, True)
+    return smp.AdaptedBackground(background(), scaled(), True)
+
+
+def scaled():
+    return smp.ScaledBackEnd(
+        gmm_back_end("variation"), None, (0, DATA.frames.shape[1]), 2, 0.5, 0.1
+    )
+
+
+def embedded(convert=lambda frames: frames):
+    return heard(convert).with_extras(embedding=convert(DATA.mean_frames()))
+
+
+def embedded_scores(module, convert):
+    return module.identification_scores(embedded(convert), module.enrol([embedded(convert)]))
+
+
+def pretrained_embedding():
+    return smp.PretrainedEmbedding(save_tiny_ecapa(Path(_folder_until_exit().name, "ecapa")))
 
 
 def banded_scores(module, convert):
@@ -143,6 +162,9 @@ SPEAKER_MODULES = {
     "gallery_calibration": calibrated_part("gallery_calibration"),
     "background": (background, banded_scores),
     "adapted": (adapted, banded_scores),
+    "scaled": (scaled, banded_scores),
+    "cosine": (lambda: smp.EmbeddingBackEnd().fit_batches([embedded()]), embedded_scores),
+    "fused": (lambda: smp.FusedBackEnd(instance("cosine"), scaled()), embedded_scores),
     "gmm_back_end": (gmm_back_end, back_end_scores),
     "classifier_back_end": (
         lambda: smp.ClassifierBackEnd(fitted("classifier", DATA)),
@@ -178,6 +200,18 @@ MODULES = {name: (partial(fitted, name, DATA), partial(model_scores, name)) for 
         lambda module, convert: from_excerpts(
             smp.SpeechFrames(smp.LogMel, detector=module), convert
         ),
+    ),
+    "word_detector": (
+        smp.WordDetector,
+        lambda module, convert: from_excerpts(
+            smp.SpeechFrames(smp.LogMel, detector=module), convert
+        ),
+    ),
+    "noise_floor": (lambda: smp.NoiseFloor(smp.LogMel), from_wavs),
+    "embedding": (pretrained_embedding, from_wavs),
+    "embedding_frames": (
+        lambda: smp.EmbeddingFrames(smp.SpeechFrames(smp.LogMel), instance("embedding")),
+        from_excerpts,
     ),
     "bands": (lambda: smp.BandFeatures(smp.LogMel), from_wavs),
     "spectra": (lambda: smp.TokenSpectra(estimate_noise=True, warp_doubt=0.1), from_excerpts),

@@ -79,11 +79,11 @@ def test_too_narrow_a_band_favours_nobody():
 
 def test_an_overconfident_own_model_ranks_but_cannot_overrule_the_background():
     model, batch = instance("adapted"), with_bandwidth(8000)
-    model.scale, model.zero = 1e3, -50.0
+    model.own.scale, model.own.zero = 1e3, -50.0
     gallery = model.enrol([batch])
     mixed = model.evidence(batch, gallery)
     alone = model.background.evidence(batch, part_of(gallery, "background"))
-    own = model.own.identification_scores(model.features(batch), part_of(gallery, "own"))
+    own = model.own.identification_scores(batch, part_of(gallery, "own"))
     assert torch.equal(mixed.in_gallery.argmax(1), own.argmax(1))
     assert (mixed.ratios <= alone.ratios + MOST_GAIN + 1e-4).all()
     assert (mixed.in_gallery.amax(1) <= alone.in_gallery.amax(1) + MOST_GAIN + 0.1).all()
@@ -91,7 +91,7 @@ def test_an_overconfident_own_model_ranks_but_cannot_overrule_the_background():
 
 def test_a_model_that_only_ranks_changes_no_ratio():
     model, batch = instance("adapted"), with_bandwidth(8000)
-    model.ranks_only, model.zero = True, 50.0
+    model.ranks_only, model.own.zero = True, 50.0
     gallery = model.enrol([batch])
     mixed = model.evidence(batch, gallery)
     alone = model.background.evidence(batch, part_of(gallery, "background"))

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from smp_speechbrain import InputError, SpeakerBrain, corpora
+from smp_speechbrain.corpora.librispeech import librispeech_recordings
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.experiments.background import N_SCENES, build_background
 from smp_speechbrain.experiments.experiment import Experiment
@@ -13,16 +14,11 @@ from smp_speechbrain.inference import shipped, storage
 
 
 def librispeech_clips(*folders):
-    """Every SPEAKER-CHAPTER-NUMBER.flac below the folders."""
-    clips = []
-    for folder in folders:
-        paths = sorted(folder.absolute().rglob("*-*-*.flac"))
-        if not paths:
-            raise InputError(f"{folder}: has no LibriSpeech recordings. Check the path.")
-        for path in paths:
-            speaker = path.name.partition("-")[0]
-            clips.append(Clip(path.stem, str(path), speaker, speaker))
-    return clips
+    return [
+        Clip(recording.path.stem, str(recording.path), recording.speaker, recording.speaker)
+        for folder in folders
+        for recording in librispeech_recordings(folder)
+    ]
 
 
 def build(train_folder, calibration_folders, output_folder, systems, scenes, overwrite):

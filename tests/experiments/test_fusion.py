@@ -1,0 +1,71 @@
+"""`embedding` and `smp_fusion` from the command line, on a small ECAPA with random weights."""
+
+import shutil
+
+import pytest
+import torch
+
+from smp_speechbrain import Recognizer
+from smp_speechbrain.inference.storage import load_system
+from smp_speechbrain.lobes import embedding
+
+SYSTEMS = ("embedding", "smp_fusion")
+
+
+@pytest.fixture(scope="module")
+def options(voices, embedding_source, tmp_path_factory):
+    data = tmp_path_factory.mktemp("people")
+    for name, paths in list(voices.items())[::3]:
+        (data / name).mkdir()
+        for path in paths[:4]:
+            shutil.copy(path, data / name)
+    return {"data_folder": data, "embedding_source": embedding_source}
+
+
+@pytest.fixture(scope="module")
+def models(cli, options, tmp_path_factory):
+    """Stage by stage, so that each loads the last one's model, which needs no further consent."""
+    out = tmp_path_factory.mktemp("fusion")
+    for stage in ("features", "background", "enrol", "score", "report"):
+        cli("speakers", output_folder=out, systems=",".join(SYSTEMS), stage=stage, **options)
+    return out / "models"
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_a_model_folder_alone_cannot_run_an_embedding(cli, models, voices, system, monkeypatch):
+    monkeypatch.setattr(embedding, "_loaded", lambda *_: pytest.fail("the YAML was run"))
+    path = next(iter(voices.values()))[0]
+    for words in (["identify", models / system, path], ["list", models / system]):
+        assert "--allow_code" in cli.refusal(*words)
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_it_enrols_identifies_and_verifies(cli, models, voices, system, tmp_path):
+    model, path = shutil.copytree(models / system, tmp_path / "model"), list(voices.values())[4][0]
+    [before] = cli("identify", model, path, "--json", "--allow_code").records
+    cli("enroll", model, "new", path, "--allow_code")
+    [after] = cli("identify", model, path, "--json", "--allow_code").records
+    assert after["label"] == "new" and after["score"] > before["score"]
+    [verdict] = cli("verify", model, "new", path, "--json", "--allow_code").records
+    assert verdict["accepted"] and verdict["score"] == pytest.approx(after["score"], abs=0.01)
+    recognizer = Recognizer.from_hparams(model)
+    assert recognizer.encode_batch(recognizer.load_audio(path)[None]).shape == (1, 1, 16)
+    assert recognizer.identify_batch(torch.zeros(1, 16000))[0].reason == "no speech"
+
+
+def test_fusion_starts_from_the_shipped_background(models):
+    spectral = load_system(models / "smp_fusion", allow_code=True).model.spectral
+    assert hasattr(getattr(spectral, "background", spectral), "narrow")
+
+
+def test_a_system_from_scratch_is_fused_too(cli, options, tmp_path):
+    small = {
+        "systems": "smp_fusion",
+        "n_atoms": 12,
+        "n_mels": 40,
+        "embedding_source": options["embedding_source"],
+    }
+    rows = cli.experiment("speakers", options["data_folder"], tmp_path, **small)
+    assert rows.value("smp_fusion") == 1
+    spectral = load_system(tmp_path / "models/smp_fusion", allow_code=True).model.spectral
+    assert spectral.transform.n_atoms == 12
