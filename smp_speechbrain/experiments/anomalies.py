@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.dataio.cache import Dataset
+from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.experiments import metrics
 from smp_speechbrain.experiments.edits import CONDITIONS, edited
 from smp_speechbrain.experiments.maps import add_map
@@ -27,6 +28,7 @@ JOIN_SECONDS = 0.05  # a join is located if the worst frame is this close
 TAUGHT = {"local_shuffle": SHUFFLED, "splice": CUT, "swap": FADED}
 TEACHING_SECONDS = 20_000  # of edited copies, over all the rounds
 MAX_ROUNDS = 4
+HELD_OUT_EVERY = 5
 CONTEXT_FRAMES = 30
 NOTE = (
     "These detect edits in a recording, not lies. MALCOM's log-likelihoods are lower bounds, and "
@@ -52,13 +54,16 @@ class AnomalyBrain(TaskBrain):
     label_key = "spk_id"
 
     def train_system(self) -> None:
-        scorer, data = self.system.model, self.extracted(self.train_clips)
+        clips, held = self.train_clips, self.valid_clips
+        if not held:  # what a detector was trained on gives fewer alarms than other speech
+            clips, held = _with_some_held_out(clips)
+        scorer, data = self.system.model, self.extracted(clips)
         self.train_transform(data)
         data = self.transformed(data)
         if isinstance(scorer, DisorderDetector):
             inputs = data.mapped(lambda batch, _: scorer.model_input(batch), scorer.n_features)
             self.train_part(Stage("model", scorer.model), inputs)
-            self.train_part(Stage("classifier", scorer.classifier), self._examples(data))
+            self.train_part(Stage("classifier", scorer.classifier), self._examples(clips, data))
         else:
             for stage in stages_of(scorer.model if isinstance(scorer, Surprise) else scorer):
                 self.train_part(stage, data)
@@ -67,8 +72,7 @@ class AnomalyBrain(TaskBrain):
             found = self.system.peaks(batch, scorer.frame_scores(batch))
             return {"peaks": found, "minutes": self._minutes(batch)}
 
-        if self.valid_clips:
-            data = self.transformed(self.extracted(self.valid_clips))
+        data = self.transformed(self.extracted(held))
         values, a_minute = self.collect(peaks, data).values, self.option("false_alarms", 1.0)
         self.system.set_false_alarms(values["peaks"], float(values["minutes"].sum()), a_minute)
 
@@ -97,9 +101,9 @@ class AnomalyBrain(TaskBrain):
             add_map(results, self.name, scorer.model, self.system.transformed(data[0]))
         results.notes = [NOTE]
 
-    def _examples(self, clean: Dataset) -> Dataset:
+    def _examples(self, clips: list[Clip], clean: Dataset) -> Dataset:
         """The cues of unedited frames, and of touched frames in edited copies of the clips."""
-        detector, clips = self.system.model, self.train_clips
+        detector = self.system.model
 
         def cues(data: Dataset, kind: int) -> Dataset:
             def pick(batch: Batch, _: Tensor) -> Batch:
@@ -148,3 +152,12 @@ class AnomalyBrain(TaskBrain):
 
     def _minutes(self, batch: Batch) -> Tensor:
         return batch.n_frames * self.system.front_end.frame_seconds / 60
+
+
+def _with_some_held_out(clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
+    """Every fifth speaker, or else every fifth clip. Fewer clips than that serve on both sides."""
+    for groups in (list(by_speaker(clips)), [[clip] for clip in clips]):
+        if len(groups) >= HELD_OUT_EVERY:
+            held = {clip for own in groups[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY] for clip in own}
+            return [c for c in clips if c not in held], [c for c in clips if c in held]
+    return clips, clips

@@ -33,14 +33,17 @@ class EmbeddingBackEnd(RatioBackEnd):
 
         likeness = (cosine − other) / (same − other)
         ratio    = slope × (likeness − even_likeness × clarity)
+        slope    = ((same − other) / spread)²
 
-    More speech gives a clearer embedding, which raises the cosines of similar strangers too. With
-    t seconds, the `clarity` is √(t / (t + NOISE_SECONDS)), relative to that of a piece.
+    The `spread` is the standard deviation of the cosines between speakers, so a weak network has
+    little say. More speech gives a clearer embedding, which raises the cosines of similar strangers
+    too. With t seconds, the `clarity` is √(t / (t + NOISE_SECONDS)), relative to that of a piece.
 
     Arguments
     ---------
-    slope : float, default 15
-        The nats of log-likelihood ratio between the two anchors.
+    max_slope : float, default 15
+        The most nats of log-likelihood ratio between the two anchors. A few speakers, each in one
+        session, make a network look better than it is.
     even_likeness : float, default 0.62
         The likeness that says nothing either way. More keeps out more strangers.
 
@@ -55,9 +58,9 @@ class EmbeddingBackEnd(RatioBackEnd):
     centre: Tensor
     anchors: Tensor
 
-    def __init__(self, slope: float = 15.0, even_likeness: float = 0.62) -> None:
+    def __init__(self, max_slope: float = 15.0, even_likeness: float = 0.62) -> None:
         super().__init__()
-        self.slope, self.even_likeness = slope, even_likeness
+        self.max_slope, self.even_likeness = max_slope, even_likeness
         self.declare("centre", "anchors", dtype=torch.float32)
 
     @property
@@ -66,10 +69,10 @@ class EmbeddingBackEnd(RatioBackEnd):
 
     @full_precision()
     def fit_batches(self, batches: Sequence[Batch]) -> Self:
-        """Measure the centre and the anchors on labelled pieces of about two seconds."""
+        """Measure the centre and the anchors on a few hundred labelled pieces of two seconds."""
         pairs = [(_embeddings(batch), batch.classes) for batch in batches]
         vectors, labels = map(torch.cat, zip(*pairs, strict=True))
-        _, speakers, counts = labels.unique(return_inverse=True, return_counts=True)
+        counts = labels.unique(return_counts=True)[1]
         if len(counts) < 2 or counts.max() < 2:
             raise InputError(
                 "An embedding is calibrated on at least two speakers, with a few seconds of talk "
@@ -77,17 +80,15 @@ class EmbeddingBackEnd(RatioBackEnd):
             )
         self.centre = vectors.mean(0) * len(counts) / (len(counts) + CENTRE_SPEAKERS)
         vectors = normalize(vectors - self.centre)
-        sums = vectors.new_zeros(len(counts), vectors.shape[1]).index_add_(0, speakers, vectors)
-        # The squared length of a sum of unit vectors adds up the cosines of all their pairs.
-        within, overall = sums.double().square().sum(), sums.double().sum(0).square().sum()
-        same = (within - len(vectors)) / (counts * (counts - 1)).sum()
-        other = (overall - within) / (len(vectors) ** 2 - counts.square().sum())
+        cosines, is_same = vectors @ vectors.T, labels[:, None] == labels
+        same = cosines[is_same.clone().fill_diagonal_(False)].mean()
+        spread, other = torch.std_mean(cosines[~is_same])
         if not same > other:
             raise InputError(
                 "The embedding does not tell these speakers apart. Check the speakers' names, and "
                 "that its source is a model of speakers."
             )
-        self.anchors = torch.stack([other, same]).float()
+        self.anchors = torch.stack([other, same, spread])
         return self
 
     def embed(self, batch: Batch) -> Tensor:
@@ -122,12 +123,13 @@ class EmbeddingBackEnd(RatioBackEnd):
     @full_precision()
     def _ratios(self, batch: Batch, gallery: Gallery) -> Tensor:
         cosines = self.embed(batch) @ gallery["vector"].T
-        other, same = self.anchors
+        other, same, spread = self.anchors
+        slope = ((same - other) / spread).square().clamp(max=self.max_slope)
         seconds = batch.extras.get("speech_seconds", cosines.new_tensor([PIECE_SECONDS]))
         seconds = seconds.clamp(min=1.0)  # briefer speech must not lower the bar any further
         voice_shares = seconds / (seconds + NOISE_SECONDS)
         clarity = (voice_shares * (1 + NOISE_SECONDS / PIECE_SECONDS)).sqrt()[:, None]
-        return self.slope * ((cosines - other) / (same - other) - self.even_likeness * clarity)
+        return slope * ((cosines - other) / (same - other) - self.even_likeness * clarity)
 
 
 def _embeddings(batch: Batch) -> Tensor:

@@ -2,8 +2,9 @@
 
 import shutil
 
+import numpy as np
 import pytest
-import torch
+import soundfile
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.inference.storage import load_system
@@ -42,15 +43,18 @@ def test_a_model_folder_alone_cannot_run_an_embedding(cli, models, voices, syste
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_it_enrols_identifies_and_verifies(cli, models, voices, system, tmp_path):
     model, path = shutil.copytree(models / system, tmp_path / "model"), list(voices.values())[4][0]
-    [before] = cli("identify", model, path, "--json", "--allow_code").records
+    flags = "--json", "--allow_code", "--threshold=0.5"  # a random network is never very sure
+    [before] = cli("identify", model, path, *flags).records
     cli("enroll", model, "new", path, "--allow_code")
-    [after] = cli("identify", model, path, "--json", "--allow_code").records
-    assert after["label"] == "new" and after["score"] > before["score"]
-    [verdict] = cli("verify", model, "new", path, "--json", "--allow_code").records
+    [after] = cli("identify", model, path, *flags).records
+    assert after["best"] == "new" and after["score"] > before["score"]
+    assert after["known"] or system == "embedding"
+    [verdict] = cli("verify", model, "new", path, *flags).records
     assert verdict["accepted"] and verdict["score"] == pytest.approx(after["score"], abs=0.01)
     recognizer = Recognizer.from_hparams(model)
     assert recognizer.encode_batch(recognizer.load_audio(path)[None]).shape == (1, 1, 16)
-    assert recognizer.identify_batch(torch.zeros(1, 16000))[0].reason == "no speech"
+    soundfile.write(tmp_path / "tone.wav", np.sin(np.arange(16000)), 16000)
+    assert recognizer.identify_file(tmp_path / "tone.wav").reason == "no speech"
 
 
 def test_fusion_starts_from_the_shipped_background(models):

@@ -27,9 +27,9 @@ def test_shuffling_leaves_the_gmm_score_unchanged(trained, speaker_recording):
 
 
 def test_the_threshold_gives_the_false_alarms_that_were_asked_for(cli, people, tmp_path):
-    for name in ("anna", "ben", "cleo"):
-        shutil.move(people / name, people / ("test" if name == "cleo" else "train") / name)
-    paths = sorted(people.glob("train/*/*.wav"))
+    for name, side in (("anna", "train"), ("ben", "valid"), ("cleo", "test")):
+        shutil.move(people / name, people / side / name)
+    paths = sorted(people.glob("valid/*/*.wav"))
     minutes, counts = sum(soundfile.info(path).duration for path in paths) / 60, []
     for a_minute in (0, 30):
         out = tmp_path / str(a_minute)

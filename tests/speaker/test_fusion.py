@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -20,7 +21,18 @@ def test_the_anchors_are_the_mean_cosines_of_all_pairs():
     cosines, by_kind = cosine_similarity(back_end.embed(batch)), ([], [])
     for i, j in combinations(range(len(batch)), 2):
         by_kind[bool(batch.labels[i] == batch.labels[j])].append(cosines[i, j])
-    assert back_end.anchors.tolist() == pytest.approx([sum(c) / len(c) for c in by_kind], abs=1e-5)
+    expected = [*map(np.mean, by_kind), np.std(by_kind[0])]
+    assert back_end.anchors.tolist() == pytest.approx(expected, rel=0.01)
+
+
+def test_a_weak_embedding_has_little_say():
+    labels, sizes = torch.arange(60) % 6, []
+    for noise in (0.3, 3.0):
+        vectors = randn(6, 32)[labels] + noise * randn(60, 32, seed=1)
+        batch = Batch.from_rows(vectors, labels).with_extras(embedding=vectors)
+        back_end = EmbeddingBackEnd().fit_batches([batch])
+        sizes.append(back_end.identification_scores(batch, back_end.enrol([batch])).std())
+    assert sizes[1] < sizes[0] / 3
 
 
 def test_degraded_copies_are_not_enrolled():
