@@ -9,7 +9,8 @@ baselines: [mfcc_ubm]       # the report tests the difference from these, if the
 
 # Finds the speech that the embedding hears, as in smp_fusion. The frames themselves are not used.
 front_end: !new:smp_speechbrain.SpeechFrames
-    features: !name:smp_speechbrain.LogMel  # the cheapest of features
+    features: !name:smp_speechbrain.BandFeatures  # these accept telephone audio too
+        features: !name:smp_speechbrain.LogMel  # the cheapest of features
     sample_rate: !ref <sample_rate>
     n_mels: 1  # as few as there can be
     hop_length: 20  # ms from one decision about speech to the next

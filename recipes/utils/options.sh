@@ -145,7 +145,7 @@ prepare() {
   [ "$task" != anomalies ] || kind=recordings
   [ "$overwrite" = false ] || replacing=(--overwrite)
   [ -d "$data_folder" ] || [ -f "$data_folder" ] ||
-    die "$data_folder is not a folder. Check --data-folder, or run stage 0."
+    die "$data_folder is not a folder. Check --data-folder${default_corpus:+, or run stage 0}."
   logged prepare smp prepare "$kind" "$data_folder" "$data" "${reading_data[@]}" \
     ${reading[@]+"${reading[@]}"} ${replacing[@]+"${replacing[@]}"} || {
     [ -z "$(smp edits "$data")" ] || die "To train on data/ as it is, give --data-folder $data. \

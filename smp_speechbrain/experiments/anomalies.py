@@ -34,6 +34,11 @@ NOTE = (
     "These detect edits in a recording, not lies. MALCOM's log-likelihoods are lower bounds, and "
     "that of mfcc_malcom is of codes, so it does not compare with the others."
 )
+ADVICE = (
+    "False alarms: the threshold comes from valid/, or else from a fifth of the training speakers. "
+    "It takes about ten minutes of ten speakers there to come near the rate that was asked for, "
+    "so go by the measured rate in the table."
+)
 
 
 class AnomalyBrain(TaskBrain):
@@ -99,7 +104,7 @@ class AnomalyBrain(TaskBrain):
             results.add_rate("clean", "log_likelihood", fits, clips, train_seconds=self.seconds)
             results.add_curve(scorer.model)
             add_map(results, self.name, scorer.model, self.system.transformed(data[0]))
-        results.notes = [NOTE]
+        results.notes, results.advice = [NOTE], [ADVICE]
 
     def _examples(self, clips: list[Clip], clean: Dataset) -> Dataset:
         """The cues of unedited frames, and of touched frames in edited copies of the clips."""

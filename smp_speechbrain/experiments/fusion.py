@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from smp_speechbrain.dataio import damage
 from smp_speechbrain.dataio.clips import Clip, by_speaker
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.adaptation import as_ratios
-from smp_speechbrain.inference.decisions import speech_seconds
+from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.inference.shipped import VERIFY_THRESHOLD
 from smp_speechbrain.lobes.embedding import EmbeddingFrames
-from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.speaker.embedding import PIECE_SECONDS, EmbeddingBackEnd
 from smp_speechbrain.speaker.fusion import FusedBackEnd
 
@@ -24,6 +24,7 @@ PIECES_A_SPEAKER = 8
 MOST_SPEAKERS = 40  # whose pieces are encoded to find the anchors
 LEAST_SPEECH_SECONDS = 0.5  # in a piece
 IDENTIFY_THRESHOLD = 0.92
+TELEPHONE = Degradation("telephone line", lambda samples, rate, _: damage.telephone(samples, rate))
 
 
 def is_embedding_alone(brain: "SpeakerBrain") -> bool:
@@ -43,9 +44,13 @@ def add_embedding(
     brain.require_speech(clips)
     system.front_end = EmbeddingFrames(system.front_end, encoder)
     pieces = _pieces(brain, clips)
-    data = brain.extracted(pieces).labelled(brain.classes_of(pieces))
+    seconds = brain.measures(pieces).get("speech_seconds", torch.tensor(torch.inf))
+    speakers = brain.classes_of(pieces).where(seconds >= LEAST_SPEECH_SECONDS, -1)
+    if not (speakers >= 0).any():
+        raise InputError("The recordings are too brief to calibrate an embedding. Give sentences.")
     back_end = system.model if is_alone else EmbeddingBackEnd()
-    back_end.to(brain.device).fit_batches(Converted(data, _with_speech))
+    back_end.to(brain.device).fit_batches(brain.extracted(pieces).labelled(speakers))
+    back_end.fit_telephone(brain.extracted(pieces, TELEPHONE).labelled(speakers))
     if not is_alone:
         spectral = system.model if system.model.gives_ratios else as_ratios(system)
         system.model, system.transform = FusedBackEnd(back_end, spectral), None
@@ -81,7 +86,3 @@ def _pieces(brain: "SpeakerBrain", clips: Sequence[Clip]) -> list[Clip]:
 def _spread(items: list[Any], most: int) -> list[Any]:
     places = torch.linspace(0, len(items) - 1, min(most, len(items))).round().long()
     return [items[place] for place in places.tolist()]
-
-
-def _with_speech(batch: Batch) -> Batch:
-    return batch.select((speech_seconds(batch) >= LEAST_SPEECH_SECONDS).nonzero()[:, 0])

@@ -31,7 +31,8 @@ def load_hparams(settings: Settings, name: str, corpus: Corpus, rate: int = 0) -
     """
     entries, options = settings.systems[name], settings.options_of(name)
     background = settings.shipped_background_of(name) if corpus.sample_rate else ""
-    rate = rate or (BACKGROUND_RATE if background else 0)
+    is_pretrained = bool(background) or ("embedding" in entries and not settings["sample_rate"])
+    rate = rate or (BACKGROUND_RATE if is_pretrained else 0)
     options = options | {
         "shipped_background": background,
         "sample_rate": rate or _sample_rate(settings, options["sample_rate"], corpus),

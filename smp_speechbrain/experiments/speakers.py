@@ -37,9 +37,10 @@ def background(experiment: Experiment) -> None:
     for name in experiment.each_system("background"):
         brain = new_brain(experiment, name)
         brain.begin_fit(None, split.train, split.valid)
-        if experiment.settings.wants_shipped_background and not brain.option(
+        is_from_scratch = brain.system.model.takes_frames and not brain.option(
             "shipped_background", ""
-        ):
+        )
+        if experiment.settings.wants_shipped_background and is_from_scratch:
             experiment.say(
                 f"{name}: trains from scratch, as no shipped background has its settings."
             )

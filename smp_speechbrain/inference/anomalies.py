@@ -45,8 +45,9 @@ class AnomalySystem(System):
 
     def set_false_alarms(self, peaks: Tensor, minutes: float, a_minute: float) -> None:
         """Set the threshold from the `peaks` of so many minutes of unedited speech."""
-        n_allowed = min(int(a_minute * minutes), len(peaks) - 1)
-        self.threshold.fill_(float(peaks.topk(n_allowed + 1).values[-1]))
+        # As much new speech is expected to have k peaks above the k-th highest of these.
+        rank = min(max(1, int(a_minute * minutes)), len(peaks))
+        self.threshold.fill_(float(peaks.topk(rank).values[-1]))
 
     @torch.no_grad()
     def inspect(self, batch: Batch) -> list[Inspection]:

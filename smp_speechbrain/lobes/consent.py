@@ -32,5 +32,5 @@ def require_consent(source: str, revision: str | None) -> None:
     if not is_named:
         raise CannotLoad(
             f"This model uses the pretrained embedding {source!a}. Loading that runs its YAML, "
-            "which could do anything here. If you trust it, give --allow_code, or allow_code=True."
+            "which could do anything here. If you trust it, give --allow_code."
         )

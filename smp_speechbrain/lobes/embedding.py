@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -78,8 +79,8 @@ class PretrainedEmbedding(Configured):
             raise pretrained.changed_files(self.source)
         if sample_rate != (own_rate := getattr(network.hparams, "sample_rate", 16000)):
             raise InputError(
-                f"{source} takes audio at {own_rate} Hz, not {sample_rate} Hz. Choose a system "
-                "without an embedding, such as smp_ubm."
+                f"{source} takes audio at {own_rate} Hz, not {sample_rate} Hz. Give "
+                f"--sample_rate {own_rate}, or choose another source."
             )
         self.sample_rate = sample_rate
 
@@ -161,6 +162,8 @@ def _loaded(folder: Path, stamp: Any, device: str) -> tuple[Any, str]:
         raise CannotLoad(
             f"{folder}: has no {pretrained.YAML_FILE}. Give a model in SpeechBrain's format."
         )
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # so that its YAML can name the Python files beside it
     try:
         with torch.random.fork_rng([]):
             torch.manual_seed(0)  # a part that no file fills must hash alike every time

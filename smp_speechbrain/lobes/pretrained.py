@@ -85,8 +85,8 @@ def cached_commit(source: str) -> str | None:
 
 def changed_files(source: Path | str) -> CannotLoad:
     return CannotLoad(
-        f"{source}: its weights or configuration are not those that the model was trained with. "
-        "Put the original files back, or train again."
+        f"{source}: its weights, configuration or code are not those that the model was trained "
+        "with. Put the original files back, or train again."
     )
 
 

@@ -1,6 +1,6 @@
 """SMP/EM with comparable likelihoods."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -37,7 +37,6 @@ class AtomMixtures(GaussianClassifier):
         "n_components": "largest_cluster_size",
         "tokens_per_cluster": "frames_per_component",
     }
-    run_state = ("cluster_size",)  # K, which fitting or loading sets
     tokens_per_component = 0
 
     def __init__(
@@ -56,11 +55,15 @@ class AtomMixtures(GaussianClassifier):
         require_at_least(1, n_components=n_components)
         require_at_least(0.5, min_width=min_width)
         super().__init__(n_clusters, "full", shrinkage, 1e-4, tokens_per_cluster, ridge, seed)
-        self.largest_cluster_size = self.cluster_size = n_components
-        self.n_atoms = n_atoms
+        self.largest_cluster_size, self.n_atoms = n_components, n_atoms
         self.n_frames, self.min_width = n_frames, min_width
         self.declare("atoms")
         self.declare("active", dtype=torch.bool)
+
+    @property
+    def cluster_size(self) -> int:
+        """K, the Gaussians in each cluster, once fitted."""
+        return self.weights.shape[1] // self.active.shape[1]
 
     @property
     def dictionary(self) -> GaborDictionary:
@@ -84,15 +87,10 @@ class AtomMixtures(GaussianClassifier):
 
     def _size(self, frames_per_class: float) -> int:
         n_clusters = super()._size(frames_per_class)
-        self.cluster_size = affordable(
+        self.active = self.active.new_empty(0, n_clusters, 0)  # its shape gives `cluster_size`
+        return n_clusters * affordable(
             self.largest_cluster_size, frames_per_class / n_clusters, self.tokens_per_component
         )
-        return n_clusters * self.cluster_size
-
-    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        super()._load_from_state_dict(state_dict, prefix, *args)
-        if self.atoms.numel():
-            self.cluster_size = self.weights.shape[1] // self.atoms.shape[1]
 
     def _by_cluster(self, values: Tensor) -> Tensor:
         return values.unflatten(1, (-1, self.cluster_size))

@@ -11,6 +11,7 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import full_precision
 from smp_speechbrain.speaker.backend import (
+    TELEPHONE_TOP_HZ,
     Evidence,
     RatioBackEnd,
     fills_band,
@@ -39,6 +40,9 @@ class EmbeddingBackEnd(RatioBackEnd):
     little say. More speech gives a clearer embedding, which raises the cosines of similar strangers
     too. With t seconds, the `clarity` is √(t / (t + NOISE_SECONDS)), relative to that of a piece.
 
+    Two voices on the telephone are far more alike to a network than the same two in the wide band.
+    Such pairs have anchors of their own, from `fit_telephone`.
+
     Arguments
     ---------
     max_slope : float, default 15
@@ -56,12 +60,13 @@ class EmbeddingBackEnd(RatioBackEnd):
 
     takes_frames = False
     centre: Tensor
-    anchors: Tensor
+    anchors: Tensor  # other, same and spread
+    telephone_anchors: Tensor
 
     def __init__(self, max_slope: float = 15.0, even_likeness: float = 0.62) -> None:
         super().__init__()
         self.max_slope, self.even_likeness = max_slope, even_likeness
-        self.declare("centre", "anchors", dtype=torch.float32)
+        self.declare("centre", "anchors", "telephone_anchors", dtype=torch.float32)
 
     @property
     def identifies_by_pairs(self) -> bool:
@@ -70,8 +75,7 @@ class EmbeddingBackEnd(RatioBackEnd):
     @full_precision()
     def fit_batches(self, batches: Sequence[Batch]) -> Self:
         """Measure the centre and the anchors on a few hundred labelled pieces of two seconds."""
-        pairs = [(_embeddings(batch), batch.classes) for batch in batches]
-        vectors, labels = map(torch.cat, zip(*pairs, strict=True))
+        vectors, labels = _labelled_embeddings(batches)
         counts = labels.unique(return_counts=True)[1]
         if len(counts) < 2 or counts.max() < 2:
             raise InputError(
@@ -79,16 +83,19 @@ class EmbeddingBackEnd(RatioBackEnd):
                 "each. Give more, or a --background model."
             )
         self.centre = vectors.mean(0) * len(counts) / (len(counts) + CENTRE_SPEAKERS)
-        vectors = normalize(vectors - self.centre)
-        cosines, is_same = vectors @ vectors.T, labels[:, None] == labels
-        same = cosines[is_same.clone().fill_diagonal_(False)].mean()
-        spread, other = torch.std_mean(cosines[~is_same])
+        self.anchors = self.telephone_anchors = self._anchors(vectors, labels)
+        other, same, _ = self.anchors
         if not same > other:
             raise InputError(
                 "The embedding does not tell these speakers apart. Check the speakers' names, and "
                 "that its source is a model of speakers."
             )
-        self.anchors = torch.stack([other, same, spread])
+        return self
+
+    @full_precision()
+    def fit_telephone(self, batches: Sequence[Batch]) -> Self:
+        """After `fit_batches`, measure the anchors on the same pieces in the telephone band."""
+        self.telephone_anchors = self._anchors(*_labelled_embeddings(batches))
         return self
 
     def embed(self, batch: Batch) -> Tensor:
@@ -98,16 +105,20 @@ class EmbeddingBackEnd(RatioBackEnd):
 
     def enrol(self, batches: Sequence[Batch]) -> Gallery:
         """Each recording counts by its amount of speech."""
-        pairs = [
-            (self.embed(batch) * batch.sum(batch.frame_weights)[:, None], batch.classes)
-            for batch in map(originals, batches)
-            if len(batch)
-        ]
-        if not pairs:
+        rows, labels = [], []
+        for batch in filter(len, map(originals, batches)):
+            own = torch.cat([self.embed(batch), _is_telephone(batch)[:, None]], 1)
+            own = torch.nn.functional.pad(own, (0, 1), value=1.0)
+            rows.append(own * batch.sum(batch.frame_weights)[:, None])
+            labels.append(batch.classes)
+        if not rows:
             return Gallery()
-        vectors, labels = map(torch.cat, zip(*pairs, strict=True))
-        sums = vectors.new_zeros(int(labels.max()) + 1, vectors.shape[1])
-        return Gallery.of({"vector": normalize(sums.index_add_(0, labels, vectors))})
+        speakers = torch.cat(labels)
+        sums = rows[0].new_zeros(int(speakers.max()) + 1, rows[0].shape[1])
+        sums.index_add_(0, speakers, torch.cat(rows))
+        vectors, telephone_frames, frames = sums[:, :-2], sums[:, -2], sums[:, -1]
+        shares = telephone_frames / frames.clamp(min=1e-12)
+        return Gallery.of({"vector": normalize(vectors), "telephone_share": shares})
 
     def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
         require_candidates(batch, gallery, candidates)
@@ -120,16 +131,37 @@ class EmbeddingBackEnd(RatioBackEnd):
     def familiarity(self, batch: Batch) -> Tensor:
         return fills_band(batch, NARROWEST_HZ).float()
 
+    def _anchors(self, vectors: Tensor, labels: Tensor) -> Tensor:
+        vectors = normalize(vectors - self.centre)
+        cosines, is_same = vectors @ vectors.T, labels[:, None] == labels
+        spread, other = torch.std_mean(cosines[~is_same])
+        same = cosines[is_same.fill_diagonal_(False)].mean()
+        return torch.stack([other, same, spread])
+
     @full_precision()
     def _ratios(self, batch: Batch, gallery: Gallery) -> Tensor:
         cosines = self.embed(batch) @ gallery["vector"].T
-        other, same, spread = self.anchors
-        slope = ((same - other) / spread).square().clamp(max=self.max_slope)
+        # The telephone dominates a mean embedding well before it is all of the enrolment.
+        on_telephone = _is_telephone(batch)[:, None] * gallery["telephone_share"].sqrt()
+        anchors = self.anchors.lerp(self.telephone_anchors, on_telephone[..., None])
+        other, same, spread = anchors.unbind(2)
+        distance = (same - other).clamp(min=1e-6)
+        slope = (distance / spread).square().clamp(max=self.max_slope)
         seconds = batch.extras.get("speech_seconds", cosines.new_tensor([PIECE_SECONDS]))
         seconds = seconds.clamp(min=1.0)  # briefer speech must not lower the bar any further
         voice_shares = seconds / (seconds + NOISE_SECONDS)
         clarity = (voice_shares * (1 + NOISE_SECONDS / PIECE_SECONDS)).sqrt()[:, None]
-        return slope * ((cosines - other) / (same - other) - self.even_likeness * clarity)
+        return slope * ((cosines - other) / distance - self.even_likeness * clarity)
+
+
+def _is_telephone(batch: Batch) -> Tensor:
+    """1 for each recording [B] that has nothing above the telephone band, and otherwise 0."""
+    return 1 - fills_band(batch, TELEPHONE_TOP_HZ + 1).float()
+
+
+def _labelled_embeddings(batches: Sequence[Batch]) -> tuple[Tensor, Tensor]:
+    vectors, labels = zip(*((_embeddings(own), own.classes) for own in batches), strict=True)
+    return torch.cat(vectors), torch.cat(labels)
 
 
 def _embeddings(batch: Batch) -> Tensor:

@@ -28,6 +28,7 @@ class ScaledBackEnd(RatioBackEnd):
     least_bandwidth : float, default 0
         Audio with a narrower band, in Hz, is unfamiliar.
 
+    >>> import torch
     >>> from smp_speechbrain import ClassifierBackEnd, GaussianClassifier
     >>> batch = Batch.from_rows(torch.tensor([[0.0], [1], [10], [11]]), torch.tensor([0, 0, 1, 1]))
     >>> scaled = ScaledBackEnd(ClassifierBackEnd(GaussianClassifier().fit_batches([batch])), zero=1)

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from smp_speechbrain import Recognizer
 from smp_speechbrain.inference.storage import load_system
@@ -73,3 +74,15 @@ def test_a_system_from_scratch_is_fused_too(cli, options, tmp_path):
     assert rows.value("smp_fusion") == 1
     spectral = load_system(tmp_path / "models/smp_fusion", allow_code=True).model.spectral
     assert spectral.transform.n_atoms == 12
+
+
+def test_a_corpus_at_8_khz_is_accepted(cli, options, tmp_path):
+    data = shutil.copytree(options["data_folder"], tmp_path / "data")
+    for path in data.glob("*/*"):
+        soundfile.write(
+            path, soxr.resample(soundfile.read(path)[0], 16000, 8000), 8000, format="WAV"
+        )
+    source = options["embedding_source"]
+    cli.experiment("speakers", data, tmp_path / "out", systems="embedding", embedding_source=source)
+    found = cli("identify", tmp_path / "out/models/embedding", path, "--json", "--allow_code")
+    assert found.records[0]["reason"] in (None, "no match")

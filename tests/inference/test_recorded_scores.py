@@ -1,8 +1,7 @@
 """Training gives every system the scores that are on record.
 
 `recorded_scores.json` holds what models, trained as below on synthetic speech, made of one signal.
-But for the speakers', the entries are those of release 0.2.0. Change one only along with a
-deliberate change to that system.
+Change an entry only along with a deliberate change to that system.
 """
 
 import json

@@ -17,6 +17,7 @@ every_model = pytest.mark.parametrize("name", MODELS)
 SPEAKERS = ("ubm", "linear", "malcom_speakers", "variation", "drift")
 TRANSFORMS = ("atoms", "ripples", "voice")
 # These take back a bad step, so their history cannot fall. See tests/malcom/test_training.py.
+PAPER = ("paper", "residual")  # their pursuit takes energy about zero, and not likelihood
 BACKTRACKING = ("malcom", "malcomx", "words")
 SUPERVISED = [name for name, build in MODELS.items() if build().supervised]
 
@@ -36,7 +37,7 @@ def only(kept, batch=DATA):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in MODELS if n not in ("paper", *TRANSFORMS, *SPEAKERS, *BACKTRACKING)]
+    "name", [n for n in MODELS if n not in (*PAPER, *TRANSFORMS, *SPEAKERS, *BACKTRACKING)]
 )
 def test_the_objective_does_not_fall(name):
     history = fitted(name, DATA, 8).history
@@ -102,7 +103,7 @@ def test_a_class_without_data_keeps_its_column(name, batch):
         assert torch.equal(found.argmax(1)[seen], batch.labels[seen])
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if n not in ("paper", "malcom", "voice")])
+@pytest.mark.parametrize("name", [n for n in MODELS if n not in (*PAPER, "malcom", "voice")])
 def test_an_offset_of_10000_changes_nothing(name):
     far = with_frames(DATA.frames + 10_000)
     near = with_frames(far.frames - 10_000)

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics.pairwise import cosine_similarity
+from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from smp_speechbrain import Batch, EmbeddingBackEnd, InputError
@@ -41,6 +42,25 @@ def test_degraded_copies_are_not_enrolled():
         is_copy=torch.ones(len(batch), dtype=torch.bool)
     )
     assert_close(back_end.enrol([batch, copies]).tensors(), back_end.enrol([batch]).tensors())
+
+
+def test_a_shared_telephone_is_not_taken_for_a_shared_voice():
+    labels = torch.arange(60) % 6
+    voices, line = randn(6, 64)[labels] + 0.5 * randn(60, 64, seed=1), 2 * randn(64, seed=2)
+
+    def heard(vectors, hertz):
+        extras = {"embedding": normalize(vectors), "bandwidth": torch.full((60,), hertz)}
+        return Batch.from_rows(vectors, labels).with_extras(**extras)
+
+    wide, calls = heard(voices, 8000.0), heard(voices + line, 3500.0)
+    back_end, is_target = EmbeddingBackEnd().fit_batches([wide]), labels[:, None] == torch.arange(6)
+
+    def accepted(batch):
+        return back_end.identification_scores(batch, back_end.enrol([batch])) > 0
+
+    assert accepted(calls)[~is_target].any()
+    back_end.fit_telephone([calls])
+    assert torch.equal(accepted(calls), is_target) and torch.equal(accepted(wide), is_target)
 
 
 def test_more_speech_needs_a_higher_cosine():
