@@ -14,7 +14,7 @@ IDENTITY = Identity(
     phn_credit="Its phone boundaries are model-labelled, by forced alignment.",
 )
 
-_NAME = re.compile(r"(\d+)-(\d+)-\d{4}")
+_NAME = re.compile(r"(\d+)-(\d+)-\d+")
 
 
 class Recording(NamedTuple):

@@ -19,13 +19,18 @@ from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import listing
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.experiments import adaptation, fusion, held_out, left_out, speaker_scores
+from smp_speechbrain.experiments import (
+    adaptation,
+    from_scratch,
+    fusion,
+    left_out,
+    speaker_scores,
+)
 from smp_speechbrain.experiments.features import Degradation
 from smp_speechbrain.experiments.maps import add_map
 from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.inference.decisions import MIN_ENROLMENT_SECONDS, speech_seconds
 from smp_speechbrain.inference.shipped import shipped_background
-from smp_speechbrain.inference.thresholds import BANDWIDTH_SHARE, familiarity_weight
 from smp_speechbrain.lobes.adapters import as_classifier
 from smp_speechbrain.mixture.batch import Batch, Converted
 from smp_speechbrain.speaker.backend import Gallery, as_back_end
@@ -55,7 +60,7 @@ class SpeakerBrain(TaskBrain):
 
     task = "speakers"
     label_key = "spk_id"
-    _columns: tuple[int, int] | None = None
+    columns: tuple[int, int] | None = None  # of the front end's features, if it takes only some
 
     def as_model(self, module: Any) -> Any:
         return as_back_end(as_classifier(module, self.epochs, self.option("seed", 0)))
@@ -79,7 +84,7 @@ class SpeakerBrain(TaskBrain):
             if self.option("shipped_background", ""):
                 adaptation.adapt(self, self.train_clips, labels)
             elif not fusion.is_embedding_alone(self):
-                self._train_and_calibrate(self.train_clips)
+                from_scratch.train_and_calibrate(self, self.train_clips, labels)
             if (embedding := self.option("embedding", None)) is not None:
                 fusion.add_embedding(self, embedding, self.train_clips, labels)
         self.system.labels, self.system.edited = [], False
@@ -90,7 +95,7 @@ class SpeakerBrain(TaskBrain):
         clips = self.clips(data)
         self.system.labels = speakers_of(clips)
         self.require_speech(clips)
-        data = self._augmented(clips) if self.system.model.enrols_copies else self.speech(clips)
+        data = self.augmented(clips) if self.system.model.enrols_copies else self.speech(clips)
         self.system.gallery = self.gallery_of(self.transformed(data), self.classes_of(clips))
 
     def test(self, condition: str = "clean", *degradations: Degradation) -> None:
@@ -138,11 +143,11 @@ class SpeakerBrain(TaskBrain):
         brain = self.sibling(
             *self.degradations, background_system=None, shipped_background="", embedding=None
         )
-        brain.system.front_end, brain._columns = front_end, columns
+        brain.system.front_end, brain.columns = front_end, columns
         return brain
 
     def extracted(self, clips: Sequence[Clip], *degradations: Degradation) -> Dataset:
-        data, columns = super().extracted(clips, *degradations), self._columns
+        data, columns = super().extracted(clips, *degradations), self.columns
         if columns is None:
             return data
         return data.mapped(lambda batch, _: batch.columns(*columns), columns)
@@ -209,38 +214,7 @@ class SpeakerBrain(TaskBrain):
                 "Give each person at least three seconds of talk, or leave them out."
             )
 
-    def _train_and_calibrate(self, clips: Sequence[Clip]) -> None:
-        system = self.system
-        system.labels = speakers_of(clips)
-        if len(system.labels) < 2:
-            raise InputError("Training needs at least two speakers, or a --background model.")
-        self.require_speech(clips)
-        if (bandwidths := self.measures(clips).get("bandwidth")) is not None:
-            system.thresholds.bandwidth.fill_(BANDWIDTH_SHARE * float(bandwidths.median()))
-        classes = self.classes_of(clips)
-        valid = [clip for clip in self.valid_clips if clip.label in set(system.labels)]
-        held_from = torch.ones(len(clips)) if valid else held_out.starts(clips)
-        seen = held_out.portion(self._augmented(clips).labelled(classes), held_from, held=False)
-        step = self._sampling_step(clips, seen)
-        self.train_transform(seen.every(step))
-        seen = self.transformed(seen)
-        sample = seen.every(step)
-        for stage in system.model.training_stages():
-            self.train_part(stage, _with_classes(sample, classes, stage.max_classes))
-        system.gallery = self.gallery_of(seen, classes)
-        if valid:
-            held = self.extracted(valid).labelled(held_out.thinned(self.classes_of(valid)))
-        else:
-            held = self.extracted(clips).labelled(
-                held_out.thinned(classes.where(held_from < 1, -1))
-            )
-            held = held_out.portion(held, held_from, held=True)
-        held = held_out.with_pieces(self.transformed(held), system.front_end.frame_seconds)
-        self._calibrate(held)
-        if system.model.can_enrol and self._columns is None:
-            self._calibrate_pairs(held, seen, classes.where(held_from > 0, -1))
-
-    def _augmented(self, clips: Sequence[Clip]) -> Dataset:
+    def augmented(self, clips: Sequence[Clip]) -> Dataset:
         """The clips' features and, with `augment`, those of a copy in another channel and noise."""
         clean, seed = self.speech(clips), self.option("seed", 0)
         if not self.option("augment", True) or not self.system.front_end.sample_rate:
@@ -259,54 +233,6 @@ class SpeakerBrain(TaskBrain):
             clips, Degradation(("other_room", seed), degrade)
         )
         return marked(clean, False) + marked(copies, True)
-
-    def _sampling_step(self, clips: Sequence[Clip], data: Dataset) -> int:
-        """How far apart the batches lie that train the transform and the back end."""
-        hours = sum(self.store.duration(clips[i]) for i in data.order) / 3600
-        limit = self.option("universal_hours", 3.0)
-        return max(1, math.ceil(hours / limit)) if limit else 1
-
-    def _calibrate(self, held: Dataset) -> None:
-        """Fit the posteriors and two of the thresholds on held-out speech."""
-        system, n_impostors = self.system, self.n_impostors(len(held.order))
-        weight = familiarity_weight(len(system.labels))
-        if weight and system.model.background_fit(held[0]) is not None:
-            fits = self.collect(lambda batch: {"fit": system.model.background_fit(batch)}, held)
-            system.thresholds.typical.fill_(float(fits.values["fit"].median()))
-            system.thresholds.familiarity.fill_(weight)
-
-        def score(batch: Batch) -> dict[str, Tensor]:
-            scores = system.identification_scores(batch)
-            candidates = speaker_scores.candidates(batch, len(system.labels), n_impostors)
-            if system.model.identifies_by_pairs:
-                trials = scores.gather(1, candidates).float()
-            else:
-                trials = system.pair_scores(batch, candidates).float()
-            return {
-                "scores": scores,
-                "frames": batch.frame_counts(),
-                "labels": batch.classes,
-                "trials": trials,
-            }
-
-        values = {k: v.to(self.device) for k, v in self.collect(score, held).values.items()}
-        scores, frames, labels = values["scores"], values["frames"], values["labels"]
-        system.calibration.fit(scores * frames[:, None], frames, labels)
-        system.thresholds.fit_identify(scores, labels)
-        system.thresholds.fit_verify(values["trials"])
-
-    def _calibrate_pairs(self, held: Dataset, seen: Dataset, classes: Tensor) -> None:
-        """Fit the threshold for two recordings, with speakers who are enrolled from one each."""
-        speakers, places = np.unique(classes.numpy(), return_index=True)
-        firsts = torch.from_numpy(places[speakers >= 0])
-        single = torch.full_like(classes, -1).index_copy(0, firsts, classes[firsts])
-        gallery, n_impostors = self.gallery_of(seen, single), self.n_impostors(len(held.order))
-
-        def score(batch: Batch) -> dict[str, Tensor]:
-            candidates = speaker_scores.candidates(batch, len(gallery), n_impostors)
-            return {"trials": self.system.model.score_pairs(batch, gallery, candidates)}
-
-        self.system.thresholds.fit_pair(self.collect(score, held).values["trials"])
 
     def _describe(self, data: Dataset, tested: speaker_scores.Tested) -> None:
         """Add the back end's training curve and map, and how its other ways to score agree."""
@@ -338,14 +264,3 @@ def speakers_of(clips: Sequence[Clip]) -> list[str]:
     if nameless := [clip.id for clip in clips if not clip.label]:
         raise InputError(f"{nameless[0]}: has no speaker. Give utt2spk, or spk_id in a manifest.")
     return sorted(map(speaker_name, {clip.label for clip in clips}))
-
-
-def _with_classes(data: Dataset, classes: Tensor, most: int | None) -> Dataset:
-    """The data of at most so many of its speakers, evenly spread, numbered from 0."""
-    present = classes[data.order].unique()
-    present = present[:: math.ceil(len(present) / (most or len(present)))]
-    if len(present) == int(classes.max()) + 1:
-        return data
-    places = torch.full((int(classes.max()) + 1,), -1)
-    places[present] = torch.arange(len(present))
-    return data.labelled(places[classes])

@@ -145,7 +145,9 @@ class CalibratedBackEnd(RatioBackEnd):
             + GMM_WEIGHT * trials.scores[..., -1]
             + REMAINDER_WEIGHT * remainders
         )
-        return Evidence(lineup.ratios, reranked(in_gallery, ranking), familiarity[:, 0])
+        # Rivals may only fall, so that a sure choice stays sure.
+        in_gallery = reranked(in_gallery, ranking).minimum(in_gallery)
+        return Evidence(lineup.ratios, in_gallery, familiarity[:, 0])
 
     @torch.no_grad()
     @full_precision()

@@ -36,7 +36,7 @@ RUNS = {
         "n_clusters": 1,
     },
     "speakers": SMALL | {"systems": "mfcc_gmm,mfcc_ubm,smp_malcomx", "n_atoms": 4},
-    "words": SMALL | {"systems": "mfcc_malcom,mfcc_malcomx"},
+    "words": SMALL | {"systems": "mfcc_malcom,mfcc_malcomx,mfcc_hmm"},
     "anomalies": SMALL | {"n_cue_components": 1},
     "units": SMALL | {"vocab_size": 8},
     "atoms": {"n_mels": 8, "n_atoms": 4},
