@@ -1,6 +1,5 @@
 # Discriminative refinement by maximum mutual information (MMI), after EM. A system name that ends
-# in _mmi adds these keys to that system. A small corpus gives few steps, so it stays near EM's
-# solution.
+# in _mmi adds these keys to that system. A small corpus gives few steps, so it is moved less.
 
 mmi_epochs: 6               # passes over the training data; 0 turns the refinement off
 mmi_steps: 240              # the most gradient steps in all, which shortens a large corpus's epochs

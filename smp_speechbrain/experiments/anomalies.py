@@ -36,7 +36,7 @@ NOTE = (
 )
 ADVICE = (
     "False alarms: the threshold comes from valid/, or else from a fifth of the training speakers. "
-    "It takes about ten minutes of ten speakers there to come near the rate that was asked for, "
+    "Other speech may get several times the rate that was asked for, above all if those are few, "
     "so go by the measured rate in the table."
 )
 

@@ -43,7 +43,6 @@ RESAVED = {
     "offset": lambda x: ("wav", x + 0.1, 16000, "FLOAT"),
     "silence": lambda x: ("wav", np.pad(x, (16077, 32000)), 16000, "PCM_16"),
 }
-UNSTEADY = ("ogg", "mp3", "silence")
 
 
 @pytest.fixture(scope="module", params=["synthetic", "timit_sample"])
@@ -63,7 +62,7 @@ def decided(request, cli, tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", RESAVED)
-def test_resaved_audio_gets_the_same_decision(cli, decided, tmp_path, form, request):
+def test_resaved_audio_gets_the_same_decision(cli, decided, tmp_path, form):
     model, files, expected = decided
     copies = []
     for i, path in enumerate(files):
@@ -77,9 +76,6 @@ def test_resaved_audio_gets_the_same_decision(cli, decided, tmp_path, form, requ
     assert len(clear) >= len(pairs) / 2 and all(a["label"] == b["label"] for a, b in clear)
     assert np.mean([a["label"] == b["label"] for a, b in pairs]) >= 0.85
     assert not [a for a, b in pairs if a["known"] and a["label"] != b["best"]]
-    if request.node.callspec.params["decided"] == "timit_sample" and form in UNSTEADY:
-        reason = "a known fault: two of the 32 sentences cross the threshold"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     # A score that lies at the threshold may cross it.
     assert np.mean([a["known"] == b["known"] for a, b in pairs]) >= 0.95
 
