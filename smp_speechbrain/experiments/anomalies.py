@@ -35,7 +35,7 @@ NOTE = (
     "that of mfcc_malcom is of codes, so it does not compare with the others."
 )
 ADVICE = (
-    "False alarms: the threshold comes from valid/, or else from a fifth of the training speakers. "
+    "False alarms: the threshold comes from a fifth of the training speakers. "
     "Other speech may get several times the rate that was asked for, above all if those are few, "
     "so go by the measured rate in the table."
 )

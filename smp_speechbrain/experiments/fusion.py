@@ -68,7 +68,7 @@ def without_embedding(brain: "SpeakerBrain") -> "SpeakerBrain":
 def _pieces(brain: "SpeakerBrain", clips: Sequence[Clip]) -> list[Clip]:
     """Short stretches, spread evenly over the speakers and over each one's recordings."""
     pieces = []
-    for own in _spread(list(by_speaker(clips)), MOST_SPEAKERS):
+    for own in _evenly(list(by_speaker(clips)), MOST_SPEAKERS):
         stretches = []
         for clip in own:
             duration = brain.store.duration(clip)
@@ -79,10 +79,10 @@ def _pieces(brain: "SpeakerBrain", clips: Sequence[Clip]) -> list[Clip]:
             stretches += [
                 replace(clip, id=f"{clip.id} {at:.2f}", start=at, end=at + seconds) for at in starts
             ]
-        pieces += _spread(stretches, PIECES_A_SPEAKER)
+        pieces += _evenly(stretches, PIECES_A_SPEAKER)
     return pieces
 
 
-def _spread(items: list[Any], most: int) -> list[Any]:
+def _evenly(items: list[Any], most: int) -> list[Any]:
     places = torch.linspace(0, len(items) - 1, min(most, len(items))).round().long()
     return [items[place] for place in places.tolist()]

@@ -105,20 +105,21 @@ class EmbeddingBackEnd(RatioBackEnd):
 
     def enrol(self, batches: Sequence[Batch]) -> Gallery:
         """Each recording counts by its amount of speech."""
-        rows, labels = [], []
-        for batch in filter(len, map(originals, batches)):
-            own = torch.cat([self.embed(batch), _is_telephone(batch)[:, None]], 1)
-            own = torch.nn.functional.pad(own, (0, 1), value=1.0)
-            rows.append(own * batch.sum(batch.frame_weights)[:, None])
-            labels.append(batch.classes)
-        if not rows:
+        recordings = [
+            (batch.classes, batch.sum(batch.frame_weights), self.embed(batch), _is_telephone(batch))
+            for batch in filter(len, map(originals, batches))
+        ]
+        if not recordings:
             return Gallery()
-        speakers = torch.cat(labels)
-        sums = rows[0].new_zeros(int(speakers.max()) + 1, rows[0].shape[1])
-        sums.index_add_(0, speakers, torch.cat(rows))
-        vectors, telephone_frames, frames = sums[:, :-2], sums[:, -2], sums[:, -1]
-        shares = telephone_frames / frames.clamp(min=1e-12)
-        return Gallery.of({"vector": normalize(vectors), "telephone_share": shares})
+        speakers, frames, vectors, is_telephone = map(torch.cat, zip(*recordings, strict=True))
+
+        def by_speaker(values: Tensor) -> Tensor:
+            totals = values.new_zeros(int(speakers.max()) + 1, *values.shape[1:])
+            return totals.index_add_(0, speakers, values)
+
+        means = normalize(by_speaker(frames[:, None] * vectors))
+        shares = by_speaker(frames * is_telephone) / by_speaker(frames).clamp(min=1e-12)
+        return Gallery.of({"vector": means, "telephone_share": shares})
 
     def score_pairs(self, batch: Batch, gallery: Gallery, candidates: Tensor) -> Tensor:
         require_candidates(batch, gallery, candidates)

@@ -26,10 +26,14 @@ def test_shuffling_leaves_the_gmm_score_unchanged(trained, speaker_recording):
     assert shuffled.score == pytest.approx(orderly.score, rel=1e-5)
 
 
-def test_the_threshold_gives_the_false_alarms_that_were_asked_for(cli, people, tmp_path):
-    for name, side in (("anna", "train"), ("ben", "valid"), ("cleo", "test")):
-        shutil.move(people / name, people / side / name)
-    paths = sorted(people.glob("valid/*/*.wav"))
+def test_the_threshold_gives_the_false_alarms_that_were_asked_for(cli, voices, tmp_path):
+    people = tmp_path / "people"
+    for number, own in enumerate(list(voices.values())[:6], 1):
+        folder = people / ("train" if number <= 5 else "test") / f"person{number}"
+        folder.mkdir(parents=True)
+        for take, path in enumerate(own[:4]):
+            shutil.copy(path, folder / f"{take}.wav")
+    paths = sorted(people.glob("train/person5/*.wav"))  # the speaker who is kept out of training
     minutes, counts = sum(soundfile.info(path).duration for path in paths) / 60, []
     for a_minute in (0, 30):
         out = tmp_path / str(a_minute)
