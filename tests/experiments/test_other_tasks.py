@@ -42,7 +42,7 @@ def test_the_threshold_gives_the_false_alarms_that_were_asked_for(cli, voices, t
         found = cli("inspect", out / "models/frame_distance", *paths, "--json")
         counts.append(sum(len(record["spans"]) for record in found.records))
         assert "not for finding cuts" in found.err
-    assert counts[0] == 0 < counts[1] < 30 * minutes  # the peak that sets it is not above it
+    assert counts[0] == 0 and 20 <= counts[1] / minutes <= 30.5
     tested = sorted(people.glob("test/*/*.wav"))
     records = cli("inspect", out / "models/frame_distance", *tested, "--json").records
     rate = (
