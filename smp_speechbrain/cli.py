@@ -124,7 +124,7 @@ COMMANDS = {
     "list": Command("model", "print a model's speakers or classes", "model --json --allow_code"),
     "remove": Command("model", "remove speakers", "model names --allow_code"),
     "classify": Command(
-        "model",
+        "classify",
         "classify the vowels of TextGrids",
         "model textgrids --csv --tier --labels --audio_folder --overwrite --device --allow_code",
     ),

@@ -5,20 +5,17 @@ import json
 import sys
 import unicodedata
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from smp_speechbrain.commands.loading import clip_features, file_features, load, require_task
+from smp_speechbrain.commands.loading import file_features, load, require_task
 from smp_speechbrain.dataio.audio import read_audio
-from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.findings import Findings
 from smp_speechbrain.dataio.names import speaker_name
 from smp_speechbrain.dataio.outputs import Outputs
-from smp_speechbrain.dataio.textgrid import collect_tokens
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import storage
 from smp_speechbrain.inference.anomalies import AnomalySystem
@@ -29,10 +26,8 @@ from smp_speechbrain.lobes.frames import Excerpt, SpeechFrames
 from smp_speechbrain.lobes.mel import LogMel
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.module import usable_device
-from smp_speechbrain.report.tables import TOKEN_COLUMNS, token_scores_csv
 
 PNG_START = b"\x89PNG"
-TOKEN_CSV_START = ("\ufeff" + ",".join(TOKEN_COLUMNS)).encode()
 
 BLIND_TO_JOINS = (
     "Note: this model is not for finding cuts or splices, at which it is close to chance. The "
@@ -177,43 +172,6 @@ def run_list(model: str, as_json: bool, allow_code: bool) -> None:
     labels = storage.load_system(model, allow_code=allow_code).labels
     for line in [json.dumps(labels)] if as_json else map(_plain, labels):
         print(line)
-
-
-def run_classify(
-    model: str,
-    textgrids: list[str],
-    csv: str,
-    tier: str | None,
-    labels: str | None,
-    audio_folder: str | None,
-    overwrite: bool,
-    device: str,
-    allow_code: bool,
-) -> int:
-    """Write each token's posteriors. Bad files are reported, and the rest are still done."""
-    if Path(csv).suffix.lower() == ".textgrid":
-        raise InputError(f"{csv}: is named as a TextGrid. Put the table's name after --csv.")
-    outputs = Outputs("classify", overwrite)
-    outputs.require_free([csv], unless_starting=TOKEN_CSV_START)
-    system = load(model, device, allow_code, "classify vowels", "vowels", "words")
-    findings, posteriors = Findings("The list of TextGrids"), dict[Clip, list[float]]()
-    wanted = None if labels == "all" else labels or system.labels
-    tokens = collect_tokens(textgrids, wanted, tier, findings, audio_folder)
-    by_recording = defaultdict(list)
-    for token in tokens:
-        by_recording[token.recording].append(token)
-    for own in by_recording.values():
-        with findings.collect("recordings"):
-            rows = system.log_posteriors(clip_features(system, own)).exp().tolist()
-            posteriors |= dict(zip(own, rows, strict=True))
-    done = [token for token in tokens if token in posteriors]
-    if done:
-        outputs.write_text(
-            csv, token_scores_csv(done, system.labels, [posteriors[t] for t in done])
-        )
-        print(f"{csv}: {len(done):,} tokens")
-    findings.raise_problems()
-    return 0
 
 
 def _each_file(
