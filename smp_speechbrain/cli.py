@@ -41,11 +41,30 @@ def _probability(text: str) -> float:
 
 
 FLAG: dict[str, Any] = {"action": "store_true"}
+# A key "NAME:COMMAND" is for an argument whose name means something else in another command.
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "MODEL", "help": "a model folder, such as OUT/models/smp_malcomx"},
     "name": {"metavar": "NAME", "help": "the speaker"},
     "names": {"metavar": "NAME", "nargs": "+"},
-    "files": {"metavar": "FILE", "nargs": "+", "help": "recordings"},
+    "inputs": {
+        "metavar": "INPUT",
+        "nargs": "+",
+        "help": "a recording, a folder of them, a Kaldi data directory, a manifest, or - for a "
+        "recording on standard input",
+    },
+    "--rttm": {"metavar": "FILE", "help": "write all the turns there, in NIST's RTTM format"},
+    "--n_speakers:diarize": {
+        "type": int,
+        "metavar": "N",
+        "help": "how many people speak in each recording (default: it is worked out)",
+    },
+    "--textgrids:diarize": {
+        "dest": "textgrid_folder",
+        "metavar": "FOLDER",
+        "help": "write a TextGrid of each recording there",
+    },
+    "--supervectors": FLAG
+    | {"help": "write a speaker model's full vectors, of thousands of values, not compact ones"},
     "textgrids": {"metavar": "TEXTGRID", "nargs": "+", "help": "TextGrids or folders of them"},
     "data": {"metavar": "DATA_DIR", "help": "a Kaldi data directory, a manifest, or any corpus"},
     "out": {"metavar": "OUT", "help": "the folder to write"},
@@ -61,7 +80,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--impostors": {"type": int, "help": "other speakers that each clip is tried against"},
     "--data_root": {"metavar": "FOLDER", "help": "what {data_root} stands for in a manifest"},
     "--test_set": {"default": "full", "help": "for TIMIT vowels: full or core"},
-    "--json": FLAG | {"dest": "as_json", "help": "print one JSON line a file"},
+    "--json": FLAG | {"dest": "as_json", "help": "print each line as JSON"},
     "--system": {
         "default": "smp_malcomx",
         "help": "smp_malcomx (the default), smp_ubm, mfcc_malcomx or mfcc_ubm",
@@ -97,29 +116,36 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--n_sentences": {"type": int, "default": 10},
     "--seed": {"type": int, "default": 0},
 }
-ON_FILES = "--json --device --allow_code"
+READING = "--allow_pipes --data_root --device --allow_code"
+ON_FILES = f"--json {READING}"
 ON_DATA = "model data out --allow_pipes --overwrite --device --allow_code"
 COMMANDS = {
     "init": Command(
         "model", "start a speaker model that needs no training", "model --system --overwrite"
     ),
     "identify": Command(
-        "model", "say who speaks, or which word", f"model files --threshold {ON_FILES}"
+        "model", "say who speaks, or which word", f"model inputs --threshold {ON_FILES}"
+    ),
+    "diarize": Command(
+        "diarize",
+        "say who spoke when in a conversation",
+        "model inputs --rttm --textgrids:diarize --plots --n_speakers:diarize --threshold "
+        f"--overwrite {ON_FILES}",
     ),
     "verify": Command(
         "model",
         "check recordings against an enrolled speaker",
-        f"model name files --threshold {ON_FILES}",
+        f"model name inputs --threshold {ON_FILES}",
     ),
     "enroll": Command(
         "model",
         "add a speaker, without retraining",
-        "model name files --replace --device --allow_code",
+        f"model name inputs --replace {READING}",
     ),
     "calibrate": Command(
         "model",
         "set the thresholds on recordings of people who are not enrolled",
-        "model files --rate --device --allow_code",
+        f"model inputs --rate {READING}",
     ),
     "list": Command("model", "print a model's speakers or classes", "model --json --allow_code"),
     "remove": Command("model", "remove speakers", "model names --allow_code"),
@@ -131,13 +157,15 @@ COMMANDS = {
     "inspect": Command(
         "model",
         "list the places in a recording that look out of order, which proves no edit",
-        f"model files --plots --overwrite {ON_FILES}",
+        f"model inputs --plots --overwrite {ON_FILES}",
     ),
-    "tokenize": Command("model", "print each recording's pieces", f"model files {ON_FILES}"),
+    "tokenize": Command("model", "print each recording's pieces", f"model inputs {ON_FILES}"),
     "score": Command(
         "data", "test a model on new data or a trial list", f"{ON_DATA} --trials --impostors"
     ),
-    "embed": Command("data", "write a vector for each utterance as Kaldi ark/scp", ON_DATA),
+    "embed": Command(
+        "data", "write a vector for each utterance as Kaldi ark/scp", f"{ON_DATA} --supervectors"
+    ),
     "features": Command("data", "write a model's features as Kaldi ark/scp", ON_DATA),
     "yaml": Command(
         "systems", "print a system's whole YAML, to copy and edit", "experiment system"
@@ -171,6 +199,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run_experiment(command, arguments | _options(rest))
         if "allow_pipes" in arguments:
             arguments["allow_pipes"] = arguments["allow_pipes"] == "true"
+        if "inputs" in arguments:
+            from smp_speechbrain.commands.inputs import Inputs
+
+            reading = (arguments.pop(key) for key in ("inputs", "allow_pipes", "data_root"))
+            arguments["inputs"] = Inputs(*reading)
         module = import_module(f"smp_speechbrain.commands.{COMMANDS[command].module}")
         return getattr(module, f"run_{command}")(**arguments) or 0
     except InputError as error:
@@ -238,7 +271,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (_, summary, arguments) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for argument in arguments.split():
-            command.add_argument(argument, **ARGUMENTS[argument])
+            command.add_argument(argument.partition(":")[0], **ARGUMENTS[argument])
     return parser
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from smp_speechbrain import corpora
+from smp_speechbrain.commands.inputs import progress_bar
 from smp_speechbrain.commands.loading import clip_features, load
 from smp_speechbrain.dataio import kaldi_writing
 from smp_speechbrain.dataio.findings import Findings
@@ -53,6 +54,7 @@ def run_embed(
     data: str,
     out: str,
     allow_pipes: bool,
+    supervectors: bool,
     overwrite: bool,
     device: str,
     allow_code: bool,
@@ -61,7 +63,8 @@ def run_embed(
     outputs, scp = Outputs("embed", overwrite), Path(out, "embeddings.scp")
     outputs.require_free([scp, scp.with_suffix(".ark")])
     system = load(model, device, allow_code, "", *SYSTEMS)
-    items = _each_utterance(system, data, allow_pipes, system.embed)
+    vectors = system.supervectors if supervectors else system.embed
+    items = _each_utterance(system, data, allow_pipes, vectors)
     print(f"{scp}: {kaldi_writing.write_archive(scp, items, outputs):,} utterances")
 
 
@@ -85,7 +88,7 @@ def _each_utterance(
     def items() -> Iterator[tuple[str, np.ndarray]]:
         findings = Findings(data)
         clips = sorted(corpus.splits[0].train, key=lambda clip: kaldi_writing.kaldi_key(clip.id))
-        for _, group in groupby(clips, lambda clip: clip.recording):
+        for _, group in groupby(progress_bar(clips, "clip"), lambda clip: clip.recording):
             own = list(group)
             for part in (own[i : i + CLIPS_AT_ONCE] for i in range(0, len(own), CLIPS_AT_ONCE)):
                 with findings.collect("recordings"):

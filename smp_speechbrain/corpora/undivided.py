@@ -11,7 +11,7 @@ from smp_speechbrain.corpora.recognition import find_layout, survey
 from smp_speechbrain.dataio.clips import Clip, Corpus, Split, corpus_clips
 from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.findings import Findings
-from smp_speechbrain.dataio.kaldi import is_data_dir
+from smp_speechbrain.dataio.kaldi import collect_recordings, is_data_dir
 from smp_speechbrain.dataio.manifest_reading import has_manifest_suffix
 from smp_speechbrain.dataio.pipes import shared_output
 from smp_speechbrain.dataio.tree import Tree, recording_stem
@@ -47,6 +47,32 @@ def utterances(
         clips = [Clip(recording_stem(path.name) or path.name, str(path), "", "")]
         layout = Layout(Survey(Tree(path.parent), Findings(str(source))), [])
     return checked_corpus(layout, [Split(clips, [])], tokens, labelled=False)
+
+
+def listed_clips(
+    source: PathLike, allow_pipes: bool, data_root: PathLike | None, whole: bool = False
+) -> list[Clip]:
+    """What data directories or manifests list. Their tables are checked, but not their audio.
+
+    With `whole`, each recording once: under its id in wav.scp, or else its entry's or file's name.
+    """
+    if whole and is_data_dir(source):
+        findings = Findings(str(source))
+        clips = [*collect_recordings(Path(os.path.abspath(source)), allow_pipes, findings).values()]
+        findings.raise_problems()
+        return clips
+    layout = find_layout(survey(source, "utt2spk", allow_pipes, data_root))
+    layout.findings.raise_problems()
+    clips = corpus_clips(layout.divisions)
+    if not whole:
+        return clips
+    recordings = {
+        clip.recording: clip
+        if clip == clip.whole()
+        else replace(clip.whole(), id=Path(clip.source).stem)
+        for clip in clips
+    }
+    return list(recordings.values())
 
 
 def checked_clips(

@@ -80,7 +80,7 @@ def read_recording(clip: Clip, sample_rate: int) -> np.ndarray:
 def read_clip(clip: Clip, sample_rate: int, lowest_rate: int | None = None) -> np.ndarray:
     """The clip's own stretch, of its channel or of the mix."""
     samples, rate = _stored_samples(clip)
-    return conform(samples, rate, sample_rate, _name(clip), True, lowest_rate)
+    return conform(samples, rate, sample_rate, clip_name(clip), True, lowest_rate)
 
 
 def clip_cutter(
@@ -92,7 +92,7 @@ def clip_cutter(
     def cut(clip: Clip) -> np.ndarray:
         end = clip_end(clip, len(samples) / rate)
         stretch = samples[round(clip.start * rate) : round(end * rate)]
-        return conform(stretch, rate, sample_rate, _name(clip), lowest_rate=lowest_rate)
+        return conform(stretch, rate, sample_rate, clip_name(clip), lowest_rate=lowest_rate)
 
     return cut
 
@@ -136,26 +136,41 @@ def conform(
     samples = np.asarray(samples, dtype=np.float32)
     check_rate(rate, name)
     check_length(len(samples), math.prod(samples.shape[1:]), rate, name)
-    if rate < (lowest_rate := lowest_rate or sample_rate):
-        raise InputError(
-            f"{name}: sampled at {rate} Hz, but the model needs {lowest_rate} Hz. "
-            f"Record at a higher rate, or train a model at {rate} Hz."
-        )
+    require_rate(rate, lowest_rate or sample_rate, name)
     low, high = samples.min(axis=0), samples.max(axis=0)
-    if not (np.maximum(-low, high) <= MAX_AMPLITUDE).all():
-        raise InputError(f"{name}: has NaN, infinite or huge samples. Export the audio again.")
+    require_amplitudes(low, high, name)
     if (low == high).all():
         raise InputError(f"{name}: is digitally silent. Record it again, or leave it out.")
     if samples.ndim == 2:
         samples = samples.mean(axis=1)
-        if np.ptp(samples) < 0.01 * (high - low).max() / len(low):
-            raise InputError(
-                f"{name}: its channels cancel when mixed, as one has inverted polarity. "
-                "Keep one channel: sox in.wav out.wav remix 1"
-            )
+        require_mixable(np.ptp(samples), (high - low).max(), len(low), name)
     mean = np.float32(samples.mean(dtype=np.float64))
     samples = np.subtract(samples, mean, out=samples if overwrite else None)
     return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+
+
+def require_rate(rate: int, lowest_rate: int, name: str) -> None:
+    """Refuse audio that lacks frequencies which a model needs."""
+    if rate < lowest_rate:
+        raise InputError(
+            f"{name}: sampled at {rate} Hz, but the model needs {lowest_rate} Hz. "
+            f"Record at a higher rate, or train a model at {rate} Hz."
+        )
+
+
+def require_amplitudes(low: np.ndarray, high: np.ndarray, name: str) -> None:
+    """Refuse samples whose least and greatest values, by channel, are not those of audio."""
+    if not (np.maximum(-low, high) <= MAX_AMPLITUDE).all():
+        raise InputError(f"{name}: has NaN, infinite or huge samples. Export the audio again.")
+
+
+def require_mixable(mix_range: float, channel_range: float, n_channels: int, name: str) -> None:
+    """Refuse a mix whose samples span far less than those of the loudest channel."""
+    if mix_range < 0.01 * channel_range / n_channels:
+        raise InputError(
+            f"{name}: its channels cancel when mixed, as one has inverted polarity. "
+            "Keep one channel: sox in.wav out.wav remix 1"
+        )
 
 
 def clip_end(clip: Clip, seconds: float) -> float:
@@ -176,20 +191,46 @@ def describe(clip: Clip) -> str:
     return f"{clip.source} ({clip.id}, {channel}{clip.start:g} s to {end})"
 
 
-def _name(clip: Clip) -> str:
+def clip_name(clip: Clip) -> str:
+    """`describe`, or only the source for a whole recording."""
     return clip.source if _is_whole(clip) and clip.channel is None else describe(clip)
+
+
+@contextmanager
+def clip_blocks(clip: Clip) -> Iterator[tuple[int, Iterator[np.ndarray]]]:
+    """The rate, and the blocks [frames, channels] of the clip's stretch and channel."""
+    with _open(clip) as (file, decoder):
+        blocks = _stretch(clip, file, decoder)
+        if (channel := clip.channel) is not None:
+            _check_channel(clip, channel, decoder.channels)
+            blocks = (block[:, channel, None] for block in blocks)
+        yield decoder.rate, blocks
+
+
+@contextmanager
+def decoding(file: BinaryIO, name: str) -> Iterator[Decoder]:
+    """A seekable file's decoder. A failure to decode becomes an InputError."""
+    try:
+        with closing(Decoder(file, name)) as decoder:
+            yield decoder
+    except Unreadable as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def joined(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """Blocks as [time, channel], or [time] for mono. Unlike concatenation, it holds them once."""
+    content, n_channels = bytearray(), 1
+    for block in blocks:
+        content += block.ravel().data
+        n_channels = block.shape[1]
+    samples = np.frombuffer(content, np.float32)
+    return samples.reshape(-1, n_channels) if n_channels > 1 else samples
 
 
 def _stored_samples(clip: Clip) -> tuple[np.ndarray, int]:
     """The clip's stretch, [time] or [time, channel], and its rate."""
-    with _open(clip) as (file, decoder):
-        rate, channels, blocks = decoder.rate, decoder.channels, _stretch(clip, file, decoder)
-        if clip.channel is not None:
-            _check_channel(clip, clip.channel, channels)
-            blocks = (block[:, clip.channel] for block in blocks)
-        samples = _join(blocks)
-    is_mixed = clip.channel is None and channels > 1
-    return samples.reshape(-1, channels) if is_mixed else samples, rate
+    with clip_blocks(clip) as (rate, blocks):
+        return joined(blocks), rate
 
 
 def _whole(path: PathLike) -> Clip:
@@ -202,12 +243,8 @@ def _is_whole(clip: Clip) -> bool:
 
 @contextmanager
 def _open(clip: Clip) -> Iterator[tuple[BinaryIO, Decoder]]:
-    """A clip's source. A failure to decode it becomes an InputError."""
-    try:
-        with open_source(clip) as file, closing(Decoder(file, clip.source)) as decoder:
-            yield file, decoder
-    except Unreadable as error:
-        raise InputError(f"{clip.source}: {error}") from None
+    with open_source(clip) as file, decoding(file, clip.source) as decoder:
+        yield file, decoder
 
 
 def _stretch(clip: Clip, file: BinaryIO, decoder: Decoder) -> Iterator[np.ndarray]:
@@ -238,11 +275,3 @@ def _check_channel(clip: Clip, channel: int, channels: int) -> None:
             f"{clip.source}: has no channel {channel}, but {present}. "
             "Choose one of its channels, counting from 0."
         )
-
-
-def _join(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The blocks' samples in one row. Unlike concatenation, it never holds them twice."""
-    joined = bytearray()
-    for block in blocks:
-        joined += block.ravel().data
-    return np.frombuffer(joined, np.float32)

@@ -53,22 +53,8 @@ def collect_data_dir(
     folder: Path, allow_pipes: bool, findings: Findings, label_table: str = "utt2spk"
 ) -> list[Clip]:
     """`read_data_dir`, but problems go to `findings`."""
-    if not is_data_dir(folder):
-        raise InputError(f"{folder}: has no wav.scp or feats.scp. Give a Kaldi data directory.")
-    scp = folder / ("wav.scp" if (folder / "wav.scp").is_file() else "feats.scp")
-    entries = _read_table(scp, findings)
-    if not entries:
-        findings.problem("tables", f"{scp}: lists nothing. Add a line for each recording.")
-    clips = {key: _locate(key, entry, scp) for key, entry in entries.items()}
-    commands = [key for key, clip in clips.items() if is_command(clip)]
-    if commands and not allow_pipes:
-        findings.problem(
-            "tables",
-            f"{scp}: has shell commands, such as {entries[commands[0]][:200]!r}. "
-            "If you trust them, run again with --allow_pipes true",
-        )
-        findings.headers.update({clips[key].source: None for key in commands})  # never run
-    if scp.name == "feats.scp":
+    clips = collect_recordings(folder, allow_pipes, findings)
+    if not (folder / "wav.scp").is_file():
         with findings.collect("tables"):
             _read_frame_shift(folder / "frame_shift", findings)
     elif (folder / "segments").exists():
@@ -87,6 +73,26 @@ def collect_data_dir(
         )
         for key in sorted(clips)
     ]
+
+
+def collect_recordings(folder: Path, allow_pipes: bool, findings: Findings) -> dict[str, Clip]:
+    """The entries of wav.scp, or else of feats.scp, by their ids."""
+    if not is_data_dir(folder):
+        raise InputError(f"{folder}: has no wav.scp or feats.scp. Give a Kaldi data directory.")
+    scp = folder / ("wav.scp" if (folder / "wav.scp").is_file() else "feats.scp")
+    entries = _read_table(scp, findings)
+    if not entries:
+        findings.problem("tables", f"{scp}: lists nothing. Add a line for each recording.")
+    clips = {key: _locate(key, entry, scp) for key, entry in entries.items()}
+    commands = [key for key, clip in clips.items() if is_command(clip)]
+    if commands and not allow_pipes:
+        findings.problem(
+            "tables",
+            f"{scp}: has shell commands, such as {entries[commands[0]][:200]!r}. "
+            "If you trust them, run again with --allow_pipes true",
+        )
+        findings.headers.update({clips[key].source: None for key in commands})  # never run
+    return clips
 
 
 def read_features(clip: Clip) -> np.ndarray:

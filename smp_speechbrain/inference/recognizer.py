@@ -4,22 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from speechbrain.inference.interfaces import Pretrained
 from speechbrain.utils import checkpoints
 from torch import Tensor, nn
 
 from smp_speechbrain.dataio.audio import conform
+from smp_speechbrain.dataio.given import Audio, as_float32, checked_rate, name_of
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.inference import storage
+from smp_speechbrain.inference import diarization, storage
 from smp_speechbrain.inference.anomalies import Inspection
 from smp_speechbrain.inference.classifiers import Decision
+from smp_speechbrain.inference.decisions import Verdict
 from smp_speechbrain.inference.strangers import StrangerTest, calibrate_on_strangers
+from smp_speechbrain.inference.stream import Stream
 from smp_speechbrain.inference.system import System
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.mixture.batch import Batch, frames_from_lengths
 
-AudioPath = str | Path
+Waveforms = Tensor | np.ndarray
 
 
 @checkpoints.register_checkpoint_hooks
@@ -36,8 +40,11 @@ class SavedSystem(nn.Module):
 class Recognizer(Pretrained):
     """Opens any model, as the subclass for its task.
 
-    Batches are [batch, samples] at `sample_rate`, with relative lengths. Files are resampled and
-    mixed to mono. `from_hparams` runs the folder's YAML, so give it only folders that you trust.
+    A recording is a path, an open binary file, or a numpy array or tensor with its `sample_rate`.
+    It is resampled and mixed to mono. SpeechBrain's `*_batch` methods take [batch, samples] with
+    relative lengths, at the model's own rate unless they are given another.
+
+    `from_hparams` runs the folder's YAML, so give it only folders that you trust.
 
     >>> model = getfixture("speaker_model")  # a folder such as OUT/models/smp_malcomx
     >>> speaker, recording = getfixture("speaker_recording")
@@ -95,15 +102,26 @@ class Recognizer(Pretrained):
         """The rate that batches must have."""
         return self.system.sample_rate
 
-    def load_audio(self, path: AudioPath, savedir: Any = None) -> Tensor:
-        """A file as mono samples at `sample_rate`."""
-        return torch.from_numpy(self.system.read(path))
+    def load_audio(
+        self, path: Audio, savedir: Any = None, sample_rate: int | None = None
+    ) -> Tensor:
+        """A recording as mono samples at the model's own rate."""
+        return torch.from_numpy(self.system.read(path, sample_rate))
 
     def encode_batch(
-        self, wavs: Tensor, wav_lens: Tensor | None = None, normalize: bool = False
+        self,
+        wavs: Waveforms,
+        wav_lens: Tensor | None = None,
+        normalize: bool = False,
+        sample_rate: int | None = None,
+        supervectors: bool = False,
     ) -> Tensor:
-        """Embeddings [batch, 1, size], of unit length if `normalize`."""
-        embeddings = self.system.embed(self._features(wavs, wav_lens))[:, None]
+        """Embeddings [batch, 1, size], of unit length if `normalize`.
+
+        A speaker model's have about 200 values, and its `supervectors` thousands.
+        """
+        vectors = self.system.supervectors if supervectors else self.system.embed
+        embeddings = vectors(self._features(wavs, wav_lens, sample_rate))[:, None]
         return nn.functional.normalize(embeddings, dim=-1) if normalize else embeddings
 
     def forward(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Any:
@@ -118,15 +136,27 @@ class Recognizer(Pretrained):
         """
         storage.save_system(self.system, folder, overwrite)
 
-    def _features(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Batch:
+    def _heard(self, audio: Audio, sample_rate: int | None) -> Batch:
+        return self.system.features([Excerpt(self.system.read(audio, sample_rate))])
+
+    def _features(
+        self, wavs: Waveforms, wav_lens: Tensor | None = None, sample_rate: int | None = None
+    ) -> Batch:
+        if isinstance(wavs, np.ndarray):
+            wavs = torch.from_numpy(as_float32(wavs))
+        if not isinstance(wavs, Tensor):
+            raise InputError(f"A batch is a tensor or a numpy array, not {type(wavs).__name__}.")
         wavs = wavs.detach().float().cpu()
         if wavs.dim() not in (1, 2) or not wavs.numel():
             raise InputError(f"Waveforms must be [batch, samples], not {list(wavs.shape)}.")
         wavs = torch.atleast_2d(wavs)
-        counts = frames_from_lengths(wav_lens, len(wavs), wavs.shape[1], wavs.device).tolist()
-        rate = self.sample_rate
+        counts = frames_from_lengths(
+            wav_lens, len(wavs), wavs.shape[1], torch.device("cpu")
+        ).tolist()
+        own_rate, lowest = self.sample_rate, self.system.front_end.lowest_rate
+        rate = own_rate if sample_rate is None else checked_rate(sample_rate)
         rows = (
-            conform(row[:count].numpy(), rate, rate, f"Row {i} of the batch")
+            conform(row[:count].numpy(), rate, own_rate, f"Row {i} of the batch", False, lowest)
             for i, (row, count) in enumerate(zip(wavs, counts, strict=True))
         )
         return self.system.features([Excerpt(row) for row in rows])
@@ -136,79 +166,133 @@ class ClassRecognizer(Recognizer):
     """Vowels or words, with the methods of `EncoderClassifier` and `SpeakerRecognition`."""
 
     def classify_batch(
-        self, wavs: Tensor, wav_lens: Tensor | None = None
+        self, wavs: Waveforms, wav_lens: Tensor | None = None, sample_rate: int | None = None
     ) -> tuple[Tensor, Tensor, Tensor, list[str]]:
         """Calibrated log posteriors [batch, classes], the best of each row, its index and label."""
-        batch = self._features(wavs, wav_lens)
+        batch = self._features(wavs, wav_lens, sample_rate)
         log_posteriors = self.system.log_posteriors(batch)
         score, index = log_posteriors.max(1)
         return log_posteriors, score, index, self.system.closest_labels(batch, index)
 
-    def classify_file(
-        self, path: AudioPath, **kwargs: Any
-    ) -> tuple[Tensor, Tensor, Tensor, list[str]]:
+    def classify_file(self, path: Audio, **kwargs: Any) -> tuple[Tensor, Tensor, Tensor, list[str]]:
         """`classify_batch` for one file."""
         return self.classify_batch(self.load_audio(path, **kwargs))
 
     def verify_batch(
         self,
-        wavs1: Tensor,
-        wavs2: Tensor,
+        wavs1: Waveforms,
+        wavs2: Waveforms,
         wav1_lens: Tensor | None = None,
         wav2_lens: Tensor | None = None,
         threshold: float | None = None,
+        sample_rate: int | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Scores [batch, 1], and whether each pair is one speaker (or word, or vowel)."""
-        pair = self._features(wavs1, wav1_lens), self._features(wavs2, wav2_lens)
-        score, same = self.system.compare(*pair)
+        first = self._features(wavs1, wav1_lens, sample_rate)
+        score, same = self.system.compare(first, self._features(wavs2, wav2_lens, sample_rate))
         return score[:, None], (same if threshold is None else score > threshold)[:, None]
 
-    def verify_files(
-        self, path_x: AudioPath, path_y: AudioPath, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
+    def verify_files(self, path_x: Audio, path_y: Audio, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """`verify_batch` for one pair of files."""
         first, second = (self.load_audio(path, **kwargs) for path in (path_x, path_y))
         score, same = self.verify_batch(first, second)
         return score[0], same[0]
 
-    def identify_file(self, path: AudioPath, threshold: float | None = None) -> Decision:
-        """Like `classify_file`, but a stranger is "unknown". `threshold` is the least posterior."""
-        return self.system.identify(self._features(self.load_audio(path)), threshold)[0]
+    def identify(
+        self, audio: Audio, sample_rate: int | None = None, threshold: float | None = None
+    ) -> Decision:
+        """The speaker or word, or "unknown". `threshold` is the least posterior for a name."""
+        return self.system.identify(self._heard(audio, sample_rate), threshold)[0]
+
+    def identify_file(
+        self, path: Audio, threshold: float | None = None, sample_rate: int | None = None
+    ) -> Decision:
+        """`identify`, under a name like those of SpeechBrain's methods."""
+        return self.identify(path, sample_rate, threshold)
 
 
 class SpeakerRecognizer(ClassRecognizer):
-    """Speakers, who can also be enrolled."""
+    """Speakers, who can also be enrolled, verified, and followed through a conversation."""
 
-    def enroll_files(self, name: str, paths: Sequence[AudioPath], replace: bool = False) -> None:
-        """Add a speaker in memory. `save` keeps the result."""
-        batch = Batch.cat([self._features(self.load_audio(path)) for path in _listed(paths)])
-        self.system.enroll(name, batch, replace, paths)
+    def enroll(
+        self,
+        name: str,
+        audio: Audio | Sequence[Audio],
+        sample_rate: int | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Add a speaker from a recording or a list of them, in memory. `save` keeps the result."""
+        recordings = _listed(audio if isinstance(audio, list | tuple) else [audio])
+        batch = Batch.cat([self._heard(own, sample_rate) for own in recordings])
+        self.system.enroll(name, batch, replace, list(map(name_of, recordings)))
 
-    def calibrate_files(self, paths: Sequence[AudioPath], rate: float = 0.02) -> StrangerTest:
+    def enroll_files(
+        self,
+        name: str,
+        paths: Sequence[Audio],
+        replace: bool = False,
+        sample_rate: int | None = None,
+    ) -> None:
+        """`enroll`, under a name like those of SpeechBrain's methods."""
+        self.enroll(name, _listed(paths), sample_rate, replace)
+
+    def verify(
+        self,
+        name: str,
+        audio: Audio,
+        sample_rate: int | None = None,
+        threshold: float | None = None,
+    ) -> Verdict:
+        """Whether this enrolled person speaks. `threshold` is the least probability of that."""
+        if not isinstance(name, str):
+            raise InputError("Give the speaker's name first, and then the recording.")
+        return self.system.verify(self._heard(audio, sample_rate), name, threshold)[0]
+
+    def diarize(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        n_speakers: int | None = None,
+        threshold: float | None = None,
+    ) -> diarization.Diarization:
+        """Who spoke when. Without `n_speakers`, their number is worked out."""
+        return diarization.diarize(self.system, audio, sample_rate, n_speakers, threshold)
+
+    def stream(self, sample_rate: int, threshold: float | None = None) -> Stream:
+        """An object that identifies the speaker of one recording while its chunks arrive."""
+        return Stream(self.system, sample_rate, threshold)
+
+    def calibrate_files(
+        self, paths: Sequence[Audio], rate: float = 0.02, sample_rate: int | None = None
+    ) -> StrangerTest:
         """Set the thresholds in memory, so that at most `rate` of such strangers are named."""
-        return calibrate_on_strangers(self.system, map(self.system.read, _listed(paths)), rate)
+        recordings = (self.system.read(own, sample_rate) for own in _listed(paths))
+        return calibrate_on_strangers(self.system, recordings, rate)
 
 
 class AnomalyRecognizer(Recognizer):
     """A model from `anomalies`."""
 
-    def inspect_file(self, path: AudioPath) -> Inspection:
+    def inspect_file(self, path: Audio, sample_rate: int | None = None) -> Inspection:
         """Where a recording is out of order."""
-        return self.system.inspect(self._features(self.load_audio(path)))[0]
+        return self.system.inspect(self._heard(path, sample_rate))[0]
 
 
 class UnitRecognizer(Recognizer):
     """A model from `units`."""
 
-    def tokenize_batch(self, wavs: Tensor, wav_lens: Tensor | None = None) -> list[list[int]]:
+    def tokenize_batch(
+        self, wavs: Waveforms, wav_lens: Tensor | None = None, sample_rate: int | None = None
+    ) -> list[list[int]]:
         """Each row's pieces."""
-        return self.system.tokenize(self._features(wavs, wav_lens))
+        return self.system.tokenize(self._features(wavs, wav_lens, sample_rate))
 
 
-def _listed(paths: Sequence[AudioPath]) -> Sequence[AudioPath]:
-    if isinstance(paths, str | Path) or not paths:
+def _listed(recordings: Any) -> list[Audio]:
+    is_one = isinstance(recordings, str | Path | np.ndarray | Tensor) or hasattr(recordings, "read")
+    if is_one or not (listed := list(recordings)):
         raise InputError("Give a list of one or more recordings, such as [path].")
-    return paths
+    return listed
 
 
 class _WrongTask(InputError, AttributeError):

@@ -192,7 +192,13 @@ class SpeakerSystem(Classifying):
 
     @torch.no_grad()
     def embed(self, batch: Batch) -> Tensor:
-        return self.model.embed(batch)
+        """Vectors that users stored from a model of 0.2.0 must stay comparable with new ones."""
+        return self.supervectors(batch) if self.reports_frame_scores else self.model.embed(batch)
+
+    @torch.no_grad()
+    def supervectors(self, batch: Batch) -> Tensor:
+        back_end, _ = self.model.core(self.gallery)
+        return back_end.supervectors(self.model.features(batch))
 
     def require_open_set(self) -> None:
         """Refuse a back end whose speakers are fixed by training."""

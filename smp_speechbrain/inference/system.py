@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from smp_speechbrain.dataio.audio import read_audio
-from smp_speechbrain.dataio.files import PathLike
+from smp_speechbrain.dataio.given import Audio, read_given
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.lobes.frames import Excerpt, FrontEnd, StoredFeatures
 from smp_speechbrain.mixture.batch import Batch
@@ -48,16 +47,20 @@ class System(Configured):
     @property
     def sample_rate(self) -> int:
         """The rate that audio is brought to."""
+        self.require_audio()
+        return self.front_end.sample_rate
+
+    def require_audio(self) -> None:
+        """Refuse a system that takes only stored features."""
         if isinstance(self.front_end, StoredFeatures):
             raise InputError(
                 "This model was trained on a feats.scp, so it cannot make features from audio. "
                 "Train on a data directory with wav.scp."
             )
-        return self.front_end.sample_rate
 
-    def read(self, path: PathLike) -> np.ndarray:
-        """A file as mono samples at `sample_rate`."""
-        return read_audio(path, self.sample_rate, self.front_end.lowest_rate)
+    def read(self, audio: Audio, sample_rate: int | None = None) -> np.ndarray:
+        """A path, clip or open file, or samples of that rate, as mono at the system's own rate."""
+        return read_given(audio, sample_rate, self.sample_rate, self.front_end.lowest_rate)
 
     def features(self, excerpts: Sequence[Excerpt]) -> Batch:
         """What the model sees of audio at `sample_rate`."""
@@ -77,6 +80,10 @@ class System(Configured):
             codes = torch.nn.functional.one_hot(batch.frames, self.transform.n_components)
             batch = replace(batch, frames=codes.float())
         return batch.mean_frames()
+
+    def supervectors(self, batch: Batch) -> Tensor:
+        """The longer vectors that `embed` condenses. Only a speaker model has any."""
+        return self.embed(batch)
 
     def wrong_task(self, action: str, *tasks: str) -> InputError:
         """The error for an action that this system was not trained for."""

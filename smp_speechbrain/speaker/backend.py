@@ -112,6 +112,10 @@ class SpeakerBackEnd(Configured):
         """A vector for each recording, [B, size]: by default, its weighted mean frame."""
         return batch.mean_frames()
 
+    def supervectors(self, batch: Batch) -> Tensor:
+        """The longer vectors that `embed` condenses, if there are any: by default, the same."""
+        return self.embed(batch)
+
     def background_fit(self, batch: Batch) -> Tensor | None:
         """Each recording's log-likelihood a frame [B] under a model of all speech, or None."""
         return None

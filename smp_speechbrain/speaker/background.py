@@ -123,6 +123,10 @@ class Background(RatioBackEnd):
     def embed(self, batch: Batch) -> Tensor:
         return self.wide.embed(self.wide_input(batch))
 
+    def embed_bands(self, batch: Batch) -> Tensor:
+        """The embeddings of the wide band and of the telephone band, side by side."""
+        return torch.cat([self.embed(batch), self.narrow.embed(self.narrow_input(batch))], 1)
+
 
 def is_wide(batch: Batch) -> Tensor:
     """Whether each recording [B] fills the wide band."""

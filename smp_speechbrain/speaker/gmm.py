@@ -238,11 +238,21 @@ class GMMBackEnd(SpeakerBackEnd):
     @torch.no_grad()
     @full_precision()
     def embed(self, batch: Batch) -> Tensor:
-        """Each recording's supervector [B, C × D], or without `MapMeans` its mean frame."""
+        """Each recording's compact vector [B, about 200], or without `MapMeans` its mean frame."""
+        for term in self.active_terms:
+            if isinstance(term, MapMeans):
+                statistics = self.align(batch).recording_statistics
+                return term.projection(self.mixture).vectors(self.mixture, statistics)
+        return super().embed(batch)
+
+    @torch.no_grad()
+    @full_precision()
+    def supervectors(self, batch: Batch) -> Tensor:
+        """Each recording's offsets of all the means [B, C × D], if there is a `MapMeans`."""
         for term in self.active_terms:
             if isinstance(term, MapMeans):
                 return term.supervectors(self.mixture, self.align(batch))
-        return super().embed(batch)
+        return super().supervectors(batch)
 
     @torch.no_grad()
     def background_fit(self, batch: Batch) -> Tensor:

@@ -19,6 +19,7 @@ from smp_speechbrain.mixture.gaussians import natural_parameters
 from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.module import require_at_least
 from smp_speechbrain.speaker.alignment import Alignment, about_means, by_component
+from smp_speechbrain.speaker.compact import CompactProjection
 from smp_speechbrain.speaker.gallery import Gallery
 from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, TrainingStatistics
 
@@ -75,6 +76,7 @@ class MapMeans(ScoreTerm):
         self.session_share = session_share
         self.declare("session_covariances")
         self._last_whitening: Whitening | None = None
+        self._last_projection: tuple[Whitening, Tensor, CompactProjection] | None = None
 
     @property
     def learns_shared(self) -> bool:
@@ -95,6 +97,14 @@ class MapMeans(ScoreTerm):
         inverse = torch.linalg.solve_triangular(root, identity, upper=False)
         self._last_whitening = Whitening(covariances.clone(), root, inverse)
         return self._last_whitening
+
+    def projection(self, mixture: GaussianMixture) -> CompactProjection:
+        """The way to a compact embedding, which is worked out again only when the UBM changes."""
+        whitening, last = self.whitening(mixture), self._last_projection
+        if last is None or last[0] is not whitening or not torch.equal(last[1], mixture.means):
+            projection = CompactProjection.of(mixture, whitening.covariances)
+            last = self._last_projection = whitening, mixture.means.clone(), projection
+        return last[2]
 
     def map_offsets(self, mixture: GaussianMixture, baum_welch: Tensor) -> Tensor:
         """f / (n + relevance), [..., C, D], from Baum-Welch statistics [..., C, 1 + D]."""
