@@ -1,10 +1,10 @@
 """Diarization errors on assembled conversations, and the time and memory that an hour takes.
 
-    python tools/diarization.py CORPUS [--model MODEL] [--embedding_source SOURCE] [--hours 1]
+    python -m tools.diarization CORPUS [--model MODEL] [--embedding_source SOURCE] [--hours 1]
 
-CORPUS is librispeech_other, or librispeech_dev for choosing settings. MODEL is emptied in memory;
-by default it is the one that `init` writes. With a source, the usual clustering of that pretrained
-embedding is measured instead. docs/results.md describes the table.
+CORPUS is librispeech_other, timit_sample, or librispeech_dev for choosing settings. MODEL is
+emptied in memory; by default it is the one that `init` writes. With a source, the usual clustering
+of that embedding is measured instead. docs/results.md describes the table.
 """
 
 import argparse
@@ -18,12 +18,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import torch
-from conversations import RATE, conversations
 from pyannote.core import Annotation, Segment, Timeline
 from pyannote.metrics.diarization import DiarizationErrorRate
 from pyannote.metrics.identification import IdentificationErrorRate
 from scipy.cluster.hierarchy import fcluster, linkage
-from trust import read_people
 
 from smp_speechbrain import Batch, PretrainedEmbedding
 from smp_speechbrain.inference.diarization import diarize
@@ -33,6 +31,8 @@ from smp_speechbrain.inference.shipped import shipped_background
 from smp_speechbrain.inference.storage import load_system, save_system
 from smp_speechbrain.lobes.frames import Excerpt
 from smp_speechbrain.lobes.vad import STEP, speech_steps
+from tools.conversations import RATE, conversations
+from tools.trust import read_people
 
 COLLAR_SECONDS = 0.25
 WINDOW_BLOCKS, HOP_BLOCKS = 8, 3  # the baseline's windows of 1.6 s, 0.6 s apart
@@ -163,12 +163,18 @@ def main():
     if options.hours:
         return measure_speed(system, people, options.hours)
     remember_features(system)
-    for title, speech in (("same session", people.same), ("other sessions", people.other)):
+    sets = {
+        "same session": (people.enrol, people.same),
+        "other sessions": (people.enrol, people.other),
+    }
+    if not people.other:  # two test sentences make no conversation, so the sides change places
+        sets = {"one room": (people.same, people.enrol)}
+    for title, (enrolment, speech) in sets.items():
         talks = list(conversations(speech, options.conversations))
         if options.embedding_source:
             measure_baseline(PretrainedEmbedding(options.embedding_source), talks, title)
         else:
-            measure_model(system, people.enrol, talks, title)
+            measure_model(system, enrolment, talks, title)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ from torch import Tensor
 from smp_speechbrain.mixture import kernels
 from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import EMModel, Statistics, data_scale
-from smp_speechbrain.mixture.inverses import inverted
 from smp_speechbrain.mixture.kernels import LOG_2PI, Moments
 from smp_speechbrain.mixture.module import require_at_least, require_choice
+from smp_speechbrain.mixture.remembered import remembered
 from smp_speechbrain.mixture.seeding import nearest_seeds
 
 EMPTY = 1e-3  # a component with this share of an average frame's weight, or less, has no data
@@ -231,10 +231,17 @@ def natural_parameters(means: Tensor, covariances: Tensor) -> tuple[Tensor, Tens
     """The constant, linear and precision terms of Gaussian log densities."""
     if covariances.dim() > means.dim():
         precision, log_variances = inverted(covariances)
-        linear = (precision @ means[..., None])[..., 0]
+        precision, linear = precision.clone(), (precision @ means[..., None])[..., 0]
     else:
         precision, linear, log_variances = 1 / covariances, means / covariances, covariances.log()
     return -0.5 * (LOG_2PI + log_variances + linear * means).sum(-1), linear, precision
+
+
+@remembered
+def inverted(covariances: Tensor) -> tuple[Tensor, Tensor]:
+    """The precisions [..., D, D], and terms [..., D] that add up to each log determinant."""
+    root = torch.linalg.cholesky(covariances)
+    return torch.cholesky_inverse(root), 2 * root.diagonal(0, -2, -1).log()
 
 
 def divergence(reference: Tensor, covariances: Tensor) -> Tensor:

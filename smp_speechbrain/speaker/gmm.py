@@ -16,6 +16,7 @@ from smp_speechbrain.mixture.module import full_precision, require_at_least
 from smp_speechbrain.mixture.stages import Stage, fit_stages
 from smp_speechbrain.speaker.alignment import Alignment, align
 from smp_speechbrain.speaker.backend import SpeakerBackEnd, require_candidates
+from smp_speechbrain.speaker.compact import compact_vectors
 from smp_speechbrain.speaker.gallery import Gallery
 from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, merged
 from smp_speechbrain.speaker.terms.means import MapMeans
@@ -242,7 +243,7 @@ class GMMBackEnd(SpeakerBackEnd):
         for term in self.active_terms:
             if isinstance(term, MapMeans):
                 statistics = self.align(batch).recording_statistics
-                return term.projection(self.mixture).vectors(self.mixture, statistics)
+                return compact_vectors(self.mixture, term.covariances(self.mixture), statistics)
         return super().embed(batch)
 
     @torch.no_grad()

@@ -11,6 +11,7 @@ import soxr
 import torch
 
 from smp_speechbrain import Recognizer
+from smp_speechbrain.commands.inputs import Inputs
 from smp_speechbrain.commands.model import run_enroll
 from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.dataio.synthetic import write_corpus
@@ -167,11 +168,9 @@ def test_everyone_can_be_removed_and_one_enrolled(cli, model, newcomer):
 
 
 def test_enrolments_at_once_all_count(cli, model, newcomer):
-    names = ["w", "x", "y", "z"]
+    names, inputs = ["w", "x", "y", "z"], Inputs(list(map(str, newcomer[:2])))
     with ThreadPoolExecutor(len(names)) as pool:
-        list(
-            pool.map(lambda name: run_enroll(model, name, newcomer[:2], False, "cpu", False), names)
-        )
+        list(pool.map(lambda name: run_enroll(model, name, inputs, False, "cpu", False), names))
     assert sorted(cli("list", model).out.split()[8:]) == names
 
 

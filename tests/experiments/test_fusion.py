@@ -86,3 +86,18 @@ def test_a_corpus_at_8_khz_is_accepted(cli, options, tmp_path):
     cli.experiment("speakers", data, tmp_path / "out", systems="embedding", embedding_source=source)
     found = cli("identify", tmp_path / "out/models/embedding", path, "--json", "--allow_code")
     assert found.records[0]["reason"] in (None, "no match")
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_the_embedding_judges_which_clusters_are_one_voice(models, voices, system):
+    recognizer, heard = Recognizer.from_hparams(models / system), []
+    for name in list(recognizer.labels):
+        recognizer.system.remove(name)
+    recognizer.system.front_end.encoder.register_forward_hook(lambda *call: heard.append(call))
+    first, *_, last = voices.values()
+    turns = [np.concatenate([soundfile.read(p)[0] for p in own[:3]]) for own in (first, last)]
+    one, two = recognizer.diarize(np.concatenate(turns), 16000, n_speakers=2).turns
+    assert one.end - 0.3 < len(turns[0]) / 16000 < two.start + 0.3
+    heard.clear()
+    recognizer.diarize(np.concatenate(turns), 16000)
+    assert len(heard) >= 2

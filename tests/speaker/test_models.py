@@ -36,7 +36,7 @@ def assert_behaves_as_released(model, case):
         "identification": model.class_scores(TEST) / TEST.sum(TEST.weights)[:, None],
         "pairs": back_end.score_pairs(TEST, model.gallery, candidates),
         "newly_enrolled": back_end.score_pairs(TRAIN, back_end.enrol([TEST]), candidates),
-        "embeddings": back_end.embed(TEST),
+        "embeddings": back_end.supervectors(TEST),
     }
     for name, values in found.items():
         assert_same(values, case[name], atol=2e-4)

@@ -65,7 +65,7 @@ def test_map_means(ubm, share, monkeypatch):
 
 
 def test_supervectors(ubm):
-    found = trained(ubm, [smp.MapMeans(relevance=7)])[0].embed(TEST)
+    found = trained(ubm, [smp.MapMeans(relevance=7)])[0].supervectors(TEST)
     roots = torch.linalg.cholesky(oracle.matrices(ubm.covariances))
     for vector, own in zip(found, oracle.recordings(ubm, TEST), strict=True):
         expected = []

@@ -7,10 +7,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from smp_speechbrain.dataio.given import Audio, opened
 from smp_speechbrain.dataio.names import UNKNOWN
-from smp_speechbrain.dataio.spool import spooled
+from smp_speechbrain.dataio.spool import Spool, spooled
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import decisions
 from smp_speechbrain.inference.classifiers import Decision
@@ -64,12 +65,11 @@ def diarize(
         blocks = speech_blocks(spool, background, lambda done: on_progress(done, spool.seconds))
         if not len(blocks.places):
             return Diarization([], spool.seconds, {})
-        voices = join_clusters(judge, spool, blocks, cluster(blocks, n_speakers or 1), n_speakers)
+        identify = _identifier(system, spool, threshold) if system.labels else None
+        clusters = cluster(blocks, n_speakers or 1)
+        voices = join_clusters(judge, spool, blocks, clusters, n_speakers, identify)
         in_order = list(dict.fromkeys(voices.tolist()))
-        found = {}
-        for voice in in_order if system.labels else ():
-            speech = heard_by(system, spool, blocks.places[voices == voice])
-            [found[voice]] = system.identify(speech, threshold)
+        found = {own: identify(blocks.places[voices == own]) for own in in_order if identify}
     names = voice_names(in_order, found, system.labels, keep_apart=n_speakers is not None)
     labels = [names[voice] for voice in voices.tolist()]
     turns = turns_of(blocks.is_speech, blocks.places.numpy(), labels, spool.seconds)
@@ -97,6 +97,18 @@ def voice_names(
             names[voice] = found[voice].label
     unused = (name for n in count(1) if (name := f"{UNKNOWN}_{n}") not in enrolled)
     return {voice: names.get(voice) or next(unused) for voice in voices}
+
+
+def _identifier(
+    system: SpeakerSystem, spool: Spool, threshold: float | None
+) -> Callable[[Tensor], Decision]:
+    """Identifies the blocks at some places. It hears the same blocks only once."""
+
+    @cache
+    def identify(places: tuple[int, ...]) -> Decision:
+        return system.identify(heard_by(system, spool, torch.tensor(places)), threshold)[0]
+
+    return lambda places: identify(tuple(places.tolist()))
 
 
 @cache

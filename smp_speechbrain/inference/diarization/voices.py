@@ -1,5 +1,6 @@
 """Step 3: a speaker back end decides which clusters are one person's voice."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from smp_speechbrain.dataio.spool import Spool
+from smp_speechbrain.inference.classifiers import Decision
 from smp_speechbrain.inference.diarization.blocks import BLOCK, Blocks
 from smp_speechbrain.inference.speakers import SpeakerSystem
 from smp_speechbrain.lobes.frames import Excerpt
@@ -20,6 +22,8 @@ PIECE_BLOCKS, MOST_PIECES = 10, 10  # a voice is heard in ten pieces of two seco
 #     log odds of one voice = ratio + OFFSET + SLOPE × log(1/n_a + 1/n_b + FLOOR)
 # with n blocks in a cluster. These come from a logistic regression on development data.
 OFFSET, SLOPE, FLOOR = 4.8, 2.2, 0.02
+BEYOND_DOUBT = 5.0  # log odds at which the names are not looked at, which saves time
+TWO_PEOPLE = -1000.0  # the ratio of a pair with two names
 
 
 def heard_by(system: SpeakerSystem, spool: Spool, places: Tensor) -> Batch:
@@ -36,11 +40,17 @@ def heard_by(system: SpeakerSystem, spool: Spool, places: Tensor) -> Batch:
 
 @torch.no_grad()
 def join_clusters(
-    judge: SpeakerSystem, spool: Spool, blocks: Blocks, labels: Tensor, n_speakers: int | None
+    judge: SpeakerSystem,
+    spool: Spool,
+    blocks: Blocks,
+    labels: Tensor,
+    n_speakers: int | None,
+    identify: Callable[[Tensor], Decision] | None = None,
 ) -> Tensor:
     """Each block's voice [T]. The likeliest pair is joined while it is likelier one than two.
 
-    With `n_speakers`, pairs are joined until that many are left.
+    With `n_speakers`, pairs are joined until that many are left. Two clusters whose blocks
+    `identify` gives different names are kept apart, however alike they sound.
     """
 
     def enrolled(cluster: int) -> tuple[Batch, Gallery]:
@@ -49,6 +59,12 @@ def join_clusters(
 
     def ratios_of(batch: Batch) -> Tensor:
         return judge.evidence(batch, Gallery.cat(galleries)).ratios[0].cpu()
+
+    def are_two_people(*clusters: int) -> bool:
+        if identify is None:
+            return False
+        first, second = (identify(blocks.places[labels == own]) for own in clusters)
+        return first.known and second.known and first.label != second.label
 
     if (n_clusters := int(labels.max()) + 1) <= (n_speakers or 1):
         return labels
@@ -60,6 +76,9 @@ def join_clusters(
         kept, gone = sorted(divmod(int(odds.fill_diagonal_(-torch.inf).argmax()), len(odds)))
         if n_speakers is None and odds[kept, gone] < 0:
             break
+        if TWO_PEOPLE / 2 < odds[kept, gone] < BEYOND_DOUBT and are_two_people(kept, gone):
+            ratios[kept, gone] = ratios[gone, kept] = TWO_PEOPLE
+            continue
         labels = labels.where(labels != gone, kept).unique(return_inverse=True)[1]
         is_left = torch.arange(len(ratios)) != gone
         ratios = ratios[is_left][:, is_left]

@@ -18,8 +18,8 @@ from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gaussians import natural_parameters
 from smp_speechbrain.mixture.gmm import GaussianMixture
 from smp_speechbrain.mixture.module import require_at_least
+from smp_speechbrain.mixture.remembered import remembered
 from smp_speechbrain.speaker.alignment import Alignment, about_means, by_component
-from smp_speechbrain.speaker.compact import CompactProjection
 from smp_speechbrain.speaker.gallery import Gallery
 from smp_speechbrain.speaker.terms.base import Context, ScoreTerm, TrainingStatistics
 
@@ -28,9 +28,8 @@ SESSION_PRIOR = 60.0  # imagined pieces that vary as single frames do
 
 
 class Whitening(NamedTuple):
-    """`covariances` as `MapMeans` has them, their Cholesky `root` [C, D, D], and its `inverse`."""
+    """The Cholesky `root` [C, D, D] of the covariances of `MapMeans`, and its `inverse`."""
 
-    covariances: Tensor
     root: Tensor
     inverse: Tensor
 
@@ -75,8 +74,6 @@ class MapMeans(ScoreTerm):
         self.offset_scale = offset_scale
         self.session_share = session_share
         self.declare("session_covariances")
-        self._last_whitening: Whitening | None = None
-        self._last_projection: tuple[Whitening, Tensor, CompactProjection] | None = None
 
     @property
     def learns_shared(self) -> bool:
@@ -87,24 +84,8 @@ class MapMeans(ScoreTerm):
         return self.session_covariances if self.session_share else mixture.covariances
 
     def whitening(self, mixture: GaussianMixture) -> Whitening:
-        """The roots of `covariances`, which are factored again only when those change."""
-        covariances, last = self.covariances(mixture), self._last_whitening
-        on_same_device = last is not None and last.covariances.device == covariances.device
-        if last is not None and on_same_device and torch.equal(last.covariances, covariances):
-            return last
-        root = torch.linalg.cholesky(covariances if mixture.full else covariances.diag_embed())
-        identity = torch.eye(root.shape[-1]).to(root)
-        inverse = torch.linalg.solve_triangular(root, identity, upper=False)
-        self._last_whitening = Whitening(covariances.clone(), root, inverse)
-        return self._last_whitening
-
-    def projection(self, mixture: GaussianMixture) -> CompactProjection:
-        """The way to a compact embedding, which is worked out again only when the UBM changes."""
-        whitening, last = self.whitening(mixture), self._last_projection
-        if last is None or last[0] is not whitening or not torch.equal(last[1], mixture.means):
-            projection = CompactProjection.of(mixture, whitening.covariances)
-            last = self._last_projection = whitening, mixture.means.clone(), projection
-        return last[2]
+        """The roots of `covariances`."""
+        return _whitening(self.covariances(mixture))
 
     def map_offsets(self, mixture: GaussianMixture, baum_welch: Tensor) -> Tensor:
         """f / (n + relevance), [..., C, D], from Baum-Welch statistics [..., C, 1 + D]."""
@@ -165,6 +146,14 @@ class MapMeans(ScoreTerm):
         self.session_covariances = interpolated_covariances(
             context.mixture.covariances, within_speakers, self.session_share
         )
+
+
+@remembered
+def _whitening(covariances: Tensor) -> Whitening:
+    matrices = covariances if covariances.dim() == 3 else covariances.diag_embed()
+    root = torch.linalg.cholesky(matrices)
+    identity = torch.eye(root.shape[-1]).to(root)
+    return Whitening(root, torch.linalg.solve_triangular(root, identity, upper=False))
 
 
 def scatter_of_means(counts: Tensor, sums: Tensor) -> Tensor:
