@@ -10,7 +10,7 @@ PAGES = sorted(
     for path in ROOT.glob(pattern)
 )
 # Not data.md, whose examples download corpora.
-GUIDES = [f"docs/{name}.md" for name in ("speechbrain", "vowels", "words", "units")]
+GUIDES = [f"docs/{name}.md" for name in ("speechbrain", "diarization", "vowels", "words", "units")]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
