@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 from pyannote.metrics.identification import IdentificationErrorRate
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from smp_speechbrain import Batch, PretrainedEmbedding
+from smp_speechbrain import Batch, PretrainedEmbedding, corpora
+from smp_speechbrain.dataio.audio import read_audio
 from smp_speechbrain.inference.diarization import diarize
 from smp_speechbrain.inference.diarization.blocks import BLOCK, FRAME
 from smp_speechbrain.inference.diarization.turns import turns_of
@@ -36,7 +38,7 @@ from tools.trust import read_people
 
 COLLAR_SECONDS = 0.25
 WINDOW_BLOCKS, HOP_BLOCKS = 8, 3  # the baseline's windows of 1.6 s, 0.6 s apart
-DISTANCES = (0.6, 0.65, 0.7, 0.75, 0.8, 0.85)  # at which the baseline may stop merging
+DISTANCES = (0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)  # at which the baseline may stop merging
 
 
 def scored(metric, talks, found):
@@ -108,8 +110,28 @@ def measure_model(system, enrolment, talks, title):
     print(f"  speech with no name: {unnamed / total:.1%}, with a wrong one: {misnamed / total:.1%}")
 
 
-def measure_baseline(encoder, talks, title):
+def without_scraps(vectors, labels):
+    """Every window goes to the closest cluster, of those that have three windows or more."""
+    kept = np.flatnonzero(np.bincount(labels) >= min(3, np.bincount(labels).max()))
+    means = torch.stack([vectors[labels == own].mean(0) for own in kept])
+    return torch.cosine_similarity(vectors[:, None], means, dim=2).argmax(1).numpy()
+
+
+def one_chapter_each(corpus):
+    """Each reader's recordings in test/, from the first chapter that they have there."""
+    clips = corpora.utterances(corpus / "test").splits[0].train
+    chapters, found = {}, defaultdict(list)
+    for source, speaker in sorted({clip.source: clip.speaker for clip in clips}.items()):
+        chapter = Path(source).stem.split("-")[1]
+        if chapters.setdefault(speaker, chapter) == chapter:
+            found[speaker].append(read_audio(source, RATE))
+    return found
+
+
+def measure_baseline(encoder, enrolment, talks, title):
     """Average-linkage clustering of sliding windows, with our speech detector and turn rules."""
+    starts = [torch.from_numpy(own[0][None, : 2 * RATE]) for own in enrolment.values()]
+    centre = torch.cat([encoder(own) for own in starts]).mean(0)  # what all voices share
     found = {stop: [] for stop in (*DISTANCES, "count given")}
     for talk in talks:
         samples = talk.samples[: len(talk.samples) // BLOCK * BLOCK]
@@ -117,13 +139,15 @@ def measure_baseline(encoder, talks, title):
         places = np.flatnonzero(is_speech.reshape(-1, BLOCK // FRAME).mean(1) >= 0.3)
         speech = torch.from_numpy(samples.reshape(-1, BLOCK)[places])
         windows = speech.flatten().unfold(0, WINDOW_BLOCKS * BLOCK, HOP_BLOCKS * BLOCK)
-        vectors = torch.cat([encoder(part) for part in windows.split(16)])
+        vectors = torch.cat([encoder(part) for part in windows.split(16)]) - centre
         tree = linkage(vectors.numpy(), "average", "cosine")
         nearest = (np.arange(len(places)) + 0.5 - WINDOW_BLOCKS / 2) / HOP_BLOCKS
         nearest = nearest.round().astype(int).clip(0, len(vectors) - 1)
         for stop, turns in found.items():
             rule = (stop, "distance") if stop in DISTANCES else (len(talk.speakers), "maxclust")
-            labels = list(map(str, fcluster(tree, *rule)[nearest]))
+            labels = fcluster(tree, *rule)
+            labels = without_scraps(vectors, labels) if stop in DISTANCES else labels
+            labels = list(map(str, labels[nearest]))
             turns.append(turns_of(is_speech, places, labels, len(samples) / RATE))
     for stop, turns in found.items():
         report(f"{title}, embedding clustered, {stop}", talks, turns)
@@ -163,16 +187,18 @@ def main():
     if options.hours:
         return measure_speed(system, people, options.hours)
     remember_features(system)
-    sets = {
-        "same session": (people.enrol, people.same),
-        "other sessions": (people.enrol, people.other),
-    }
-    if not people.other:  # two test sentences make no conversation, so the sides change places
+    if people.other:
+        sets = {
+            "same session": (people.enrol, people.same),
+            "another session": (people.enrol, one_chapter_each(options.corpus)),
+            "changing sessions": (people.enrol, people.other),
+        }
+    else:  # two test sentences make no conversation, so the sides change places
         sets = {"one room": (people.same, people.enrol)}
     for title, (enrolment, speech) in sets.items():
         talks = list(conversations(speech, options.conversations))
         if options.embedding_source:
-            measure_baseline(PretrainedEmbedding(options.embedding_source), talks, title)
+            measure_baseline(PretrainedEmbedding(options.embedding_source), enrolment, talks, title)
         else:
             measure_model(system, enrolment, talks, title)
 

@@ -17,9 +17,12 @@ n_dimensions: 4             # dimensions of the continuity map, the space in whi
                             # moves; more let it follow more kinds of change
 number_of_epochs: 5         # the most passes of EM over the training data
 mmi_steps: 180              # the most gradient steps in all; each has to find its paths anew
+beam: 1.0                   # nats a frame; only words whose plain mixture scores this close to the
+                            # best have their path solved. More is slower, and null solves them all
 
 # One model for each word. The word of highest likelihood wins.
 model: !new:smp_speechbrain.WordModels
+    beam: !ref <beam>
     template: !new:smp_speechbrain.MalcomX  # copied and trained for each word
         n_components: !ref <n_components>
         frames_per_component: !ref <frames_per_component>

@@ -34,6 +34,11 @@ class Recording(NamedTuple):
         return self.audio if isinstance(self.audio, Clip) else None
 
     @property
+    def has_audio(self) -> bool:
+        """False for an entry of a feats.scp."""
+        return not (self.clip and self.clip.kind == "features")
+
+    @property
     def stem(self) -> str:
         """A short name, which other recordings may share."""
         if self.clip:

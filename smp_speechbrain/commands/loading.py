@@ -33,7 +33,7 @@ class Reader:
     """Reads a command's recordings for a system, one after another."""
 
     def __init__(self, system: System, recordings: Sequence[Recording]) -> None:
-        if not all(own.clip and own.clip.kind == "features" for own in recordings):
+        if any(own.has_audio for own in recordings):
             system.require_audio()  # once, and not for each file
         self.system = system
         # Tokens are analysed within their recording, which the next token usually shares.
@@ -42,7 +42,7 @@ class Reader:
     def excerpt(self, recording: Recording) -> Excerpt:
         """The audio at the system's rate, or the stored features."""
         clip, front_end = recording.clip, self.system.front_end
-        if clip and clip.kind == "features":
+        if clip and not recording.has_audio:
             if front_end.sample_rate:
                 raise InputError(f"{clip.id}: is in a feats.scp, and the model needs a wav.scp.")
             return Excerpt(read_features(clip))
@@ -51,7 +51,7 @@ class Reader:
             return Excerpt(
                 samples, clip.start, clip_end(clip, len(samples) / front_end.sample_rate)
             )
-        return Excerpt(self.system.read(recording.audio))
+        return Excerpt(self.system.listen(recording.audio))
 
     def features(self, recording: Recording) -> Batch:
         """What the model sees of it."""

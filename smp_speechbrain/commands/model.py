@@ -114,16 +114,21 @@ def run_inspect(
     reader = Reader(system, recordings)
 
     def inspect(recording: Recording) -> None:
-        audio = reader.excerpt(recording)
-        [found] = system.inspect(system.features([audio]))
+        picture = None
+        if pictures:
+            from smp_speechbrain.commands.pictures import InspectionPicture
+
+            picture = InspectionPicture(system)
+        if recording.has_audio:
+            sections = system.sections(recording.audio)
+            found = system.inspect_sections(map(picture.noting, sections) if picture else sections)
+        else:
+            [found] = system.inspect(reader.features(recording))
         record = recording.fields()
         record |= {"score": found.score, "threshold": threshold, "spans": found.spans}
-        if pictures:
-            from smp_speechbrain.commands.pictures import inspection_png
-
-            system.require_audio()
+        if picture:
             title = recording.stem if recording.clip else Path(recording.path).name
-            outputs.write_bytes(pictures[recording], inspection_png(system, audio, found, title))
+            outputs.write_bytes(pictures[recording], picture.png(found, title))
             record["plot"] = str(pictures[recording])
         if as_json:
             record |= {

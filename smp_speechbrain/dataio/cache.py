@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -19,6 +20,10 @@ from smp_speechbrain.mixture.batch import Batch
 
 HELD_BYTES = 2**28  # each dataset keeps this much in memory between epochs
 
+_STRING_OR_COMMENT = re.compile(
+    r"""(?P<string>(?P<quote>"{3}|'{3}|"|')(?:\\.|.)*?(?P=quote))|#[^\n]*""", re.DOTALL
+)
+
 
 def digest(*parts: Any) -> str:
     """A name for a result that changes with these JSON values, and with the package's code."""
@@ -29,7 +34,18 @@ def digest(*parts: Any) -> str:
 @cache
 def _code_digest() -> str:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    code = "".join(without_comments(path.read_text("utf-8")) for path in sources)
+    return hashlib.sha256(code.encode()).hexdigest()
+
+
+def without_comments(source: str) -> str:
+    r"""Python without its comments and blank lines. `tokenize` would take a second for them all.
+
+    >>> without_comments('a = "#"  # a sign\n\n# more\nb = 1\n')
+    'a = "#"\nb = 1'
+    """
+    code = _STRING_OR_COMMENT.sub(lambda found: found["string"] or "", source)
+    return "\n".join(filter(None, map(str.rstrip, code.splitlines())))
 
 
 def fingerprint(clip: Clip) -> Any:

@@ -1,13 +1,17 @@
 """A system that finds edits and other temporal anomalies in a recording."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from smp_speechbrain.dataio.given import Audio
 from smp_speechbrain.errors import InputError
+from smp_speechbrain.inference import long_recordings
+from smp_speechbrain.inference.long_recordings import Section
 from smp_speechbrain.inference.system import System
-from smp_speechbrain.lobes.frames import FrontEnd
+from smp_speechbrain.lobes.frames import Excerpt, FrontEnd
 from smp_speechbrain.mixture.batch import Batch
 
 SPAN_GAP_SECONDS = 0.1  # suspect frames closer than this form one span
@@ -59,6 +63,21 @@ class AnomalySystem(System):
             Inspection(score, own, self.spans(own))
             for score, own in zip(scores, by_sequence, strict=True)
         ]
+
+    def sections(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Section]:
+        """A recording, in as many sections as its length calls for."""
+        rates = sample_rate, self.sample_rate, self.front_end.lowest_rate
+        return long_recordings.sections(audio, *rates, self.front_end.frame_seconds)
+
+    def inspect_sections(self, sections: Iterable[Section]) -> Inspection:
+        """`inspect` for one recording, whose score is that of its worst section."""
+        scores, by_section = [], []
+        for samples, frames in sections:
+            [found] = self.inspect(self.features([Excerpt(samples)]))
+            scores.append(found.score)
+            by_section.append(found.frame_scores[frames])
+        frame_scores = torch.cat(by_section)
+        return Inspection(max(scores), frame_scores, self.spans(frame_scores))
 
     def spans(self, frame_scores: Tensor) -> list[tuple[float, float]]:
         """The suspect stretches of one sequence, in seconds."""

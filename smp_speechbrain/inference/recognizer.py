@@ -137,7 +137,7 @@ class Recognizer(Pretrained):
         storage.save_system(self.system, folder, overwrite)
 
     def _heard(self, audio: Audio, sample_rate: int | None) -> Batch:
-        return self.system.features([Excerpt(self.system.read(audio, sample_rate))])
+        return self.system.features([Excerpt(self.system.listen(audio, sample_rate))])
 
     def _features(
         self, wavs: Waveforms, wav_lens: Tensor | None = None, sample_rate: int | None = None
@@ -275,7 +275,7 @@ class AnomalyRecognizer(Recognizer):
 
     def inspect_file(self, path: Audio, sample_rate: int | None = None) -> Inspection:
         """Where a recording is out of order."""
-        return self.system.inspect(self._heard(path, sample_rate))[0]
+        return self.system.inspect_sections(self.system.sections(path, sample_rate))
 
 
 class UnitRecognizer(Recognizer):

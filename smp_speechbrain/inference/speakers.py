@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from smp_speechbrain.dataio.given import Audio
 from smp_speechbrain.dataio.names import UNKNOWN, speaker_name, tidy_name
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import decisions
 from smp_speechbrain.inference.classifiers import Classifying, Decision, require_pairs
 from smp_speechbrain.inference.decisions import OperatingPoint, Verdict, speech_seconds
+from smp_speechbrain.inference.long_recordings import speech_sample
 from smp_speechbrain.inference.thresholds import Thresholds
 from smp_speechbrain.lobes.frames import FrontEnd
 from smp_speechbrain.mixture.batch import Batch
@@ -46,6 +49,10 @@ class SpeakerSystem(Classifying):
         self.gallery, self.thresholds = Gallery(), Thresholds()
         self.operating_point = OperatingPoint()
         self.register_buffer("reports_frame_scores", torch.tensor(False))
+
+    def listen(self, audio: Audio, sample_rate: int | None = None) -> np.ndarray:
+        """Ten minutes tell as much of a voice as four hours do."""
+        return speech_sample(audio, sample_rate, self.sample_rate, self.front_end.lowest_rate)
 
     def modelled(self, batch: Batch) -> Batch:
         return self.model.features(batch)

@@ -79,5 +79,5 @@ class Stream:
         return samples[-n_frames:].copy()
 
     def _identify(self, frames: np.ndarray) -> Decision:
-        batch = self.system.features([Excerpt(self.system.read(frames, self.sample_rate))])
+        batch = self.system.features([Excerpt(self.system.listen(frames, self.sample_rate))])
         return self.system.identify(batch, self.threshold)[0]

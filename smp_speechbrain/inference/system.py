@@ -62,6 +62,10 @@ class System(Configured):
         """A path, clip or open file, or samples of that rate, as mono at the system's own rate."""
         return read_given(audio, sample_rate, self.sample_rate, self.front_end.lowest_rate)
 
+    def listen(self, audio: Audio, sample_rate: int | None = None) -> np.ndarray:
+        """As much of a recording as one decision needs: here, all that `read` gives."""
+        return self.read(audio, sample_rate)
+
     def features(self, excerpts: Sequence[Excerpt]) -> Batch:
         """What the model sees of audio at `sample_rate`."""
         return self.transformed(self.front_end(excerpts))

@@ -84,8 +84,8 @@ class ModuleFrames(FrontEnd):
         first = round(start * rate)
         size = max(1, (len(samples) if end is None else round(end * rate)) - first)
         step = min(hop, rate // 50)  # of the speech detector
-        gain, is_speech, measures, is_bang = self._find_speech(
-            samples, first, 1 + size // step, step, self.speech_range_db
+        [(gain, is_speech, measures, is_bang)] = self._find_speech(
+            [(samples, first, 1 + size // step)], step, self.speech_range_db
         )
         samples = muted(samples, first, step, is_bang)
         margin = self.in_context * round(CONTEXT_SECONDS / self.frame_seconds) * hop

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from smp_speechbrain.dataio.damage import TELEPHONE_RATE
 from smp_speechbrain.lobes.floor import floor_noise, with_noise
 from smp_speechbrain.lobes.frames import SpeechFrames
+from smp_speechbrain.lobes.mel import LogMel
 from smp_speechbrain.mixture.module import Configured
 
 NARROW_HZ = (310.0, 3380.0)  # just inside what a telephone passes
@@ -32,7 +33,6 @@ class BandFeatures(Configured):
 
     The other arguments are those that `SpeechFrames` gives to its `features`.
 
-    >>> from smp_speechbrain import LogMel
     >>> list(BandFeatures(LogMel, n_mels=8)(torch.zeros(1, 1600)).shape)
     [1, 11, 16]
     """
@@ -76,8 +76,13 @@ class BandFeatures(Configured):
     def forward(self, wavs: Tensor) -> Tensor:
         """The features of waveforms [batch, samples], whose speech has unit power."""
         floored = with_noise(wavs, self.noise)
-        inputs = [floored, floored] + [wavs] * (len(self.bands) - 2)
-        return torch.cat([band(own) for band, own in zip(self.bands, inputs, strict=True)], 2)
+        wide, narrow, *others = self.bands
+        if type(wide) is LogMel and type(narrow) is LogMel:  # they share one Fourier transform
+            powers = wide.powers(floored)
+            both = [wide.from_powers(powers), narrow.from_powers(powers)]
+        else:
+            both = [wide(floored), narrow(floored)]
+        return torch.cat([*both, *(other(wavs) for other in others)], 2)
 
 
 def with_bands(front_end: Configured) -> SpeechFrames:

@@ -1,19 +1,20 @@
 """A speaker system's first step: where the speech is, how loud, and how wide its band."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import scipy.fft
 import scipy.signal
 import torch
-from scipy.ndimage import binary_dilation, find_objects, label
+from scipy.ndimage import find_objects, label, maximum_filter1d
 
-from smp_speechbrain.lobes.speech import LEVEL_RANGE_DB, Speech, cut
-from smp_speechbrain.lobes.vad import STEP, VAD_RATE, speech_steps
+from smp_speechbrain.lobes.speech import LEVEL_RANGE_DB, Speech, Stretch, cut, quantile
+from smp_speechbrain.lobes.vad import STEP, VAD_RATE, steps_of_each
 from smp_speechbrain.mixture.module import Configured
 
 WINDOW_SECONDS = 0.032
-FRAMES_AT_ONCE = 4096
+FRAMES_AT_ONCE = 512
 BAND_HZ = 500  # the resolution of the measured bandwidth
 VOICE_HZ = (300, 3400)  # every channel passes these, so the level is measured here
 
@@ -60,7 +61,22 @@ class SpeechDetector(Configured):
         range_db: float | None,
     ) -> Speech:
         """Of frames centred `hop` apart from sample `first`, those with speech near its peak."""
-        steps = speech_steps(samples[first : first + n_frames * hop], rate)
+        return self.find_all([(samples, first, n_frames)], hop, rate, range_db)[0]
+
+    def find_all(
+        self, stretches: Sequence[Stretch], hop: int, rate: int, range_db: float | None
+    ) -> list[Speech]:
+        """`find` for several recordings, which the network hears together."""
+        heard = [samples[first : first + n_frames * hop] for samples, first, n_frames in stretches]
+        return [
+            self._measured(steps, stretch, hop, rate, range_db)
+            for steps, stretch in zip(steps_of_each(heard, rate), stretches, strict=True)
+        ]
+
+    def _measured(
+        self, steps: np.ndarray, stretch: Stretch, hop: int, rate: int, range_db: float | None
+    ) -> Speech:
+        samples, first, n_frames = stretch
         step_of_frame = np.arange(n_frames) * hop * VAD_RATE // (rate * STEP)
         probabilities = steps[step_of_frame.clip(max=len(steps) - 1)]
         detected = probabilities > 0
@@ -75,11 +91,13 @@ class SpeechDetector(Configured):
         voice_powers, band_powers = _powers(samples, first, n_frames, hop, rate)
         decibels = 10 * np.log10(voice_powers)
         if len(pauses := decibels[~detected]) >= FEWEST_FRAMES:
-            trimmed = without_faint_edges(detected, decibels > np.median(pauses) + ABOVE_NOISE_DB)
+            trimmed = without_faint_edges(
+                detected, decibels > quantile(pauses, 0.5) + ABOVE_NOISE_DB
+            )
             detected = trimmed if trimmed.sum() >= detected.sum() / 2 else detected
-        peak = np.quantile(decibels[detected], PEAK_QUANTILE, method="lower")
-        is_bang = binary_dilation(decibels > peak + TOO_LOUD_DB)
-        clear = detected & ~binary_dilation(is_bang, iterations=2)
+        peak = np.sort(decibels[detected])[int(PEAK_QUANTILE * (detected.sum() - 1))]
+        is_bang = maximum_filter1d(decibels > peak + TOO_LOUD_DB, 3)
+        clear = detected & ~maximum_filter1d(is_bang, 5)
         if (decibels[clear] >= peak).any():
             detected = clear
         else:  # there is nothing but the bang
@@ -115,9 +133,9 @@ def bandwidth(band_powers: np.ndarray, is_speech: np.ndarray) -> float:
     """
     speech = band_powers[is_speech]
     level = speech[:, 1 : 1 + VOICE_HZ[1] // BAND_HZ].mean()
-    loudest = np.quantile(speech, 0.95, axis=0)
+    loudest = quantile(speech, 0.95)
     loudest_db = 10 * np.log10(loudest / level)
-    swing_db = 10 * np.log10(loudest / np.quantile(band_powers, 0.1, axis=0))
+    swing_db = 10 * np.log10(loudest / quantile(band_powers, 0.1))
     faintest_db = np.where(BAND_HZ * np.arange(len(loudest)) < VOICE_HZ[1], *FAINTEST_DB)
     is_present = (loudest_db > LOUD_DB) | ((loudest_db > faintest_db) & (swing_db > LEAST_SWING_DB))
     return float(BAND_HZ * (1 + np.flatnonzero(is_present).max(initial=0)))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.errors import InputError
-from smp_speechbrain.lobes.speech import Speech, cut, find_speech, frame_energies, muted
+from smp_speechbrain.lobes.speech import Speech, Stretch, cut, find_speech, frame_energies, muted
 from smp_speechbrain.mixture.batch import Batch, window_offsets
 from smp_speechbrain.mixture.module import Configured, full_precision, require_at_least
 
@@ -50,13 +50,15 @@ class FrontEnd(Configured):
         return self.sample_rate
 
     def _find_speech(
-        self, samples: np.ndarray, first: int, n_frames: int, hop: int, range_db: float | None
-    ) -> Speech:
-        """By the front end's `detector`, or without one by the frames' energy."""
-        if self.detector is not None:
-            return self.detector.find(samples, first, n_frames, hop, self.sample_rate, range_db)
-        energies = frame_energies(samples, first, n_frames, hop, self.sample_rate)
-        return find_speech(energies, range_db)
+        self, stretches: Sequence[Stretch], hop: int, range_db: float | None
+    ) -> list[Speech]:
+        """In each stretch, by the front end's `detector`, or without one by the frames' energy."""
+        rate = self.sample_rate
+        if self.detector is None:
+            return [find_speech(frame_energies(*own, hop, rate), range_db) for own in stretches]
+        if hasattr(self.detector, "find_all"):
+            return self.detector.find_all(stretches, hop, rate, range_db)
+        return [self.detector.find(*own, hop, rate, range_db) for own in stretches]
 
 
 class StoredFeatures(FrontEnd):
@@ -152,13 +154,14 @@ class SpeechFrames(FrontEnd):
     def forward(self, excerpts: Sequence[Excerpt]) -> Batch:
         """The frames of each excerpt, the first centred on its start."""
         masks, all_measures, groups, row = [], [], defaultdict(list), 0
+        stretches = []
         for samples, start, end in excerpts:
             first = round(start * self.sample_rate)
             last = len(samples) if end is None else round(end * self.sample_rate)
-            n_frames = 1 + max(0, last - first) // self.hop
-            gain, speech, measures, is_bang = self._find_speech(
-                samples, first, n_frames, self.hop, self.speech_range_db
-            )
+            stretches.append((samples, first, 1 + max(0, last - first) // self.hop))
+        found = self._find_speech(stretches, self.hop, self.speech_range_db)
+        for (samples, first, n_frames), own in zip(stretches, found, strict=True):
+            gain, speech, measures, is_bang = own
             all_measures.append(measures)
             samples = muted(samples, first, self.hop, is_bang)
             if self.trim:
@@ -179,8 +182,8 @@ class SpeechFrames(FrontEnd):
             for group in (pieces[i : i + step] for i in range(0, len(pieces), step)):
                 feats = self._analyse([piece[2:] for piece in group], length)
                 frames = feats.new_empty(row, feats.shape[2]) if frames is None else frames
-                for (at, size, *_), own in zip(group, feats, strict=True):
-                    frames[at : at + size] = own[:size]
+                for (at, size, *_), rows in zip(group, feats, strict=True):
+                    frames[at : at + size] = rows[:size]
         assert frames is not None
         weights = torch.from_numpy(np.concatenate(masks)).float()
         counts = torch.tensor([len(mask) for mask in masks])

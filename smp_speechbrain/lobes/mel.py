@@ -11,6 +11,7 @@ from smp_speechbrain.mixture.module import Configured, full_precision, require_a
 
 MEL_BREAK_HZ = 700.0
 MIN_POWER = 1e-10
+BANDS_AT_ONCE = 64
 
 
 def mel_axis(bands: Tensor, n_mels: int, f_min: float, f_max: float) -> Tensor:
@@ -96,6 +97,12 @@ class LogMel(Configured):
         )
         self.register_buffer("window", window, persistent=False)
         self.register_buffer("filters", mel_filters(self.n_fft, sample_rate, *self.axis), False)
+        # A band covers few bins, so a product by blocks skips most of the filters' zeros.
+        self.blocks = []
+        for first in range(0, n_mels, BANDS_AT_ONCE):
+            bands = slice(first, first + BANDS_AT_ONCE)
+            used = self.filters[:, bands].any(1).nonzero()
+            self.blocks.append((slice(int(used.min()), int(used.max()) + 1), bands))
 
     def frequencies(self, bands: Tensor) -> Tensor:
         """The frequency in Hz at band positions."""
@@ -103,11 +110,20 @@ class LogMel(Configured):
 
     def forward(self, wavs: Tensor) -> Tensor:
         """The spectra of waveforms [batch, samples]."""
+        return self.from_powers(self.powers(wavs))
+
+    def powers(self, wavs: Tensor) -> Tensor:
+        """The power spectra [batch, time, bins], before any bands are formed."""
         require_floating(wavs)
         padded = torch.nn.functional.pad(wavs.float(), (self.n_fft // 2, self.n_fft // 2))
-        frames = padded.unfold(-1, self.n_fft, self.hop)
         with in_float32(wavs):
-            power = power_spectrum(frames * self.window, self.n_fft) @ self.filters
+            return power_spectrum(padded.unfold(-1, self.n_fft, self.hop) * self.window, self.n_fft)
+
+    def from_powers(self, powers: Tensor) -> Tensor:
+        """The mel spectra of `powers`."""
+        with in_float32(powers):
+            parts = [powers[..., bins] @ self.filters[bins, bands] for bins, bands in self.blocks]
+        power = torch.cat(parts, -1) if len(parts) > 1 else parts[0]
         floor = (self.floor * power.amax((-2, -1), keepdim=True)).clamp(min=MIN_POWER)
         decibels = power.maximum(floor).log().mul(10 / math.log(10))
         return self.for_network(decibels)

@@ -9,6 +9,8 @@ PEAK_QUANTILE = 0.98  # so that a click does not set the level
 AUDIBLE = 1e-6  # of the loudest frame's energy; digital silence has no say in the peak
 LEVEL_RANGE_DB = 25.0
 
+Stretch = tuple[np.ndarray, int, int]  # samples, the centre of the first frame, and how many frames
+
 
 class Speech(NamedTuple):
     """The `gain` that brings the speech to unit power, and whether each frame `is_speech`.
@@ -40,6 +42,18 @@ def peak_energy(energies: np.ndarray) -> float:
     audible = energies[energies >= AUDIBLE * energies.max()]
     rank = int(PEAK_QUANTILE * (len(audible) - 1))
     return np.partition(audible, rank)[rank]
+
+
+def quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """`np.quantile` along the first axis, whose own checks take longer than a short clip's sort.
+
+    >>> quantile(np.array([[0.0, 5], [10, 1]]), 0.25).tolist()
+    [2.5, 2.0]
+    """
+    ordered = np.sort(values, axis=0)
+    below, beyond = divmod(share * (len(values) - 1), 1)
+    low, high = ordered[int(below)], ordered[min(int(below) + 1, len(values) - 1)]
+    return low + beyond * (high - low)
 
 
 def muted(samples: np.ndarray, first: int, hop: int, is_bang: np.ndarray | None) -> np.ndarray:

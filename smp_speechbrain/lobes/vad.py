@@ -1,22 +1,18 @@
 """Where somebody speaks in a recording, by the Silero voice activity detector (VAD)."""
 
-import warnings
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import soxr
 import torch
 from scipy.ndimage import maximum_filter1d
-from torch import nn
 
-from smp_speechbrain.lobes.speech import AUDIBLE, cut, frame_energies
+from smp_speechbrain.lobes.silero import CONTEXT, STEP, run_network
+from smp_speechbrain.lobes.speech import AUDIBLE, cut, frame_energies, quantile
 
 VAD_RATE = 16000
-STEP = 512  # samples from one of the detector's decisions to the next
-CONTEXT = 64  # samples of the step before, which it also hears
 MEMORY_STEPS, WARM_UP_STEPS = 96, 16  # three seconds, and half a second
-STEPS_AT_ONCE = 10 * MEMORY_STEPS
+STRETCHES_AT_ONCE = 32
 
 USUAL_QUANTILE = 0.7  # of the steps' levels; a beep or a slam is too short to move it
 HEARD_LEVEL = 0.05  # the RMS at which the detector hears that usual level
@@ -37,34 +33,41 @@ def speech_steps(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     >>> float(speech_steps(tone, 16000).max())
     0.0
     """
+    return steps_of_each([samples], sample_rate)[0]
+
+
+def steps_of_each(recordings: Sequence[np.ndarray], sample_rate: int) -> list[np.ndarray]:
+    """`speech_steps` of several recordings, which is much faster than of one at a time."""
     if sample_rate != VAD_RATE:
-        samples = soxr.resample(samples, sample_rate, VAD_RATE)
-    probabilities = speech_probabilities(samples, _gains(samples))
-    return probabilities * runs_of_speech(probabilities)
+        recordings = [soxr.resample(own, sample_rate, VAD_RATE) for own in recordings]
+    found = speech_probabilities(recordings, [_gains(own) for own in recordings])
+    return [probabilities * runs_of_speech(probabilities) for probabilities in found]
 
 
-@torch.no_grad()
-def speech_probabilities(samples: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def speech_probabilities(
+    recordings: Sequence[np.ndarray], gains: Sequence[np.ndarray]
+) -> list[np.ndarray]:
     """Silero's probability for each step of 16 kHz audio, which it hears times that step's gain.
 
-    Its own loop takes one step at a time. Only its LSTM needs that, so the layers on either side
-    take many steps at once here. The LSTM starts afresh for each `MEMORY_STEPS`, a little before
-    them: left to run, it gets used to a voice that repeats itself, and takes it for noise.
+    Its LSTM starts afresh for each `MEMORY_STEPS`, a little before them: left to run, it gets used
+    to a voice that repeats itself, and takes it for noise.
     """
-    network, lstm = _detector()
-    probabilities = []
-    for first in range(0, len(gains), STEPS_AT_ONCE):
-        lead = min(first, WARM_UP_STEPS)
-        own_gains = torch.from_numpy(gains[first - lead : first + STEPS_AT_ONCE]).float()
-        stretch = cut(samples, (first - lead) * STEP - CONTEXT, CONTEXT + len(own_gains) * STEP)
+
+    def heard(number: int, start: int) -> torch.Tensor:
+        first = max(0, start - WARM_UP_STEPS)
+        own_gains = torch.from_numpy(gains[number][first : start + MEMORY_STEPS]).float()
+        stretch = cut(recordings[number], first * STEP - CONTEXT, CONTEXT + len(own_gains) * STEP)
         windows = torch.tensor(stretch, dtype=torch.float32).unfold(0, CONTEXT + STEP, STEP)
-        with torch.autocast("cpu", enabled=False), torch.jit.optimized_execution(False):
-            encoded = network.encoder(network.stft(windows * own_gains[:, None]))[..., 0]
-            for start in range(lead, len(encoded), MEMORY_STEPS):
-                warm_up = min(start, WARM_UP_STEPS)
-                hidden, _ = lstm(encoded[start - warm_up : start + MEMORY_STEPS])
-                probabilities.append(network.decoder.decoder(hidden[warm_up:, :, None]).flatten())
-    return torch.cat(probabilities).numpy()
+        return windows * own_gains[:, None]
+
+    found = [np.empty(len(own), np.float32) for own in gains]
+    starts = [(i, at) for i, own in enumerate(gains) for at in range(0, len(own), MEMORY_STEPS)]
+    for done in range(0, len(starts), STRETCHES_AT_ONCE):
+        group = starts[done : done + STRETCHES_AT_ONCE]
+        answers = run_network([heard(*own) for own in group])
+        for (number, start), own in zip(group, answers, strict=True):
+            found[number][start : start + MEMORY_STEPS] = own[min(start, WARM_UP_STEPS) :].numpy()
+    return found
 
 
 def runs_of_speech(probabilities: np.ndarray) -> np.ndarray:
@@ -85,21 +88,6 @@ def _gains(samples: np.ndarray) -> np.ndarray:
     """A gain for each step, since the detector misses speech that is very quiet or very loud."""
     n_steps = max(1, -(-len(samples) // STEP))
     energies = frame_energies(samples, STEP // 2, n_steps, STEP, VAD_RATE)
-    usual = np.quantile(energies[energies >= AUDIBLE * energies.max()], USUAL_QUANTILE)
+    usual = quantile(energies[energies >= AUDIBLE * energies.max()], USUAL_QUANTILE)
     loudest_nearby = maximum_filter1d(energies, LIMITER_STEPS)
     return HEARD_LEVEL / np.sqrt(np.maximum(usual, loudest_nearby / HEADROOM**2))
-
-
-@cache
-def _detector() -> tuple[Any, nn.LSTM]:
-    """Silero's network for 16 kHz, and its LSTM cell as a layer that takes a whole sequence."""
-    n_threads = torch.get_num_threads()
-    import silero_vad
-
-    torch.set_num_threads(n_threads)  # importing it leaves torch with one thread
-    with warnings.catch_warnings(action="ignore"):  # of the deprecated calls that load it
-        network = silero_vad.load_silero_vad()._model
-    cell = network.decoder.rnn.state_dict()
-    lstm = nn.LSTM(cell["weight_ih"].shape[1], cell["weight_hh"].shape[1], device="meta")
-    lstm.load_state_dict({f"{name}_l0": value for name, value in cell.items()}, assign=True)
-    return network, lstm

@@ -94,12 +94,6 @@ class PathProblem:
         self.relative_emissions = log_evidence.clone()
         exp_relative_(self.relative_emissions)
 
-    def with_evidence(self, log_evidence: Tensor, biases: Tensor) -> "PathProblem":
-        """The same frames under another speaker's model."""
-        return PathProblem(
-            self.basis, log_evidence, self.weights, biases, self.slopes, self.prior_means
-        )
-
     def best_path(self, steps: int) -> Tensor:
         """The knots [K, d] of Eq. 10."""
         knots = self.prior_means

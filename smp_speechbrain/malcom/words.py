@@ -13,10 +13,14 @@ from smp_speechbrain.malcom.models import Malcom, MalcomX
 from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.em import EMModel, Statistics, part_of, prefixed
 from smp_speechbrain.mixture.gmm import GaussianMixture
+from smp_speechbrain.mixture.module import require_at_least
 
 
 class WordModels(EMModel):
     """Trains a copy of `template` on each class. Give the template a mean path.
+
+    With a `beam`, in nats a frame, a MALCOM X word's path is solved only if its plain mixture comes
+    that close to the best word's. Any other word gains as much from its path as that one does.
 
     >>> rising = torch.arange(60).repeat(8, 1) // 15
     >>> batch = Batch.from_padded(torch.cat([rising, rising.flip(1)]), labels=torch.arange(16) // 8)
@@ -28,8 +32,13 @@ class WordModels(EMModel):
     supervised = True
     stored_as: ClassVar = {"template": None}
 
-    def __init__(self, template: MalcomX | Malcom) -> None:
+    def __init__(self, template: MalcomX | Malcom, beam: float | None = None) -> None:
         super().__init__()
+        if beam is not None:
+            require_at_least(0.0, beam=beam)
+            if not isinstance(template, MalcomX):
+                raise InputError("A beam needs MalcomX words, whose mixtures rank them.")
+        self.beam = beam
         self.words = nn.ModuleList()
 
     @property
@@ -44,7 +53,21 @@ class WordModels(EMModel):
     def class_scores(self, batch: Batch) -> Tensor:
         """The log evidence [B, classes]."""
         self.require_fitted()
+        if self.beam is not None and not self._mixtures()[0].means.requires_grad:
+            return self._scores_in_beam(batch, self.beam)
         return torch.stack([word.class_score(batch) for _, word in self._numbered()], 1)
+
+    @torch.no_grad()
+    def _scores_in_beam(self, batch: Batch, beam: float) -> Tensor:
+        heard = batch.observed()
+        plain = torch.stack([mixture.sequence_scores(heard) for mixture in self._mixtures()], 1)
+        plain *= self.words[0].acoustic_scale  # type: ignore[arg-type]
+        highest, best = plain.max(1, keepdim=True)
+        in_beam, gains = plain >= highest - beam * batch.frame_counts()[:, None], 0 * plain
+        for label, word in self._numbered():
+            if len(own := in_beam[:, label].nonzero()[:, 0]):
+                gains[own, label] = word.class_score(batch.select(own)) - plain[own, label]
+        return plain + gains.where(in_beam, gains.gather(1, best))
 
     def zero_steps(self) -> dict[str, Tensor]:
         """Steps for `perturbed` that change nothing, with a row for each Gaussian of each word."""

@@ -11,6 +11,7 @@ from smp_speechbrain.mixture.batch import Batch, require_features
 from smp_speechbrain.mixture.em import Statistics
 from smp_speechbrain.mixture.gaussians import Gaussians
 from smp_speechbrain.mixture.module import full_precision, require_at_least, require_choice
+from smp_speechbrain.mixture.products import product
 from smp_speechbrain.mixture.scatter import class_scatter, class_statistics
 
 
@@ -52,7 +53,7 @@ class GaussianClassifier(Gaussians):
         batch = batch.observed()
         scores = self.centre.new_zeros(len(batch), len(self.weights))
         coefficients = self.coefficients().to(batch.frames.dtype)
-        step = max(256, kernels.chunk_size(self._values_per_frame(coefficients), scores.device))
+        step = self._chunk_rows(coefficients)
         parts = (batch.frames, batch.sequence, batch.frame_weights)
         for frames, sequence, weights in zip(*(part.split(step) for part in parts), strict=True):
             frame_scores = self.frame_class_scores(frames, coefficients) * weights[:, None]
@@ -64,7 +65,8 @@ class GaussianClassifier(Gaussians):
 
         For clusters of atoms, this is Eq. 1 of the SMP/EM paper.
         """
-        joint = self.sufficient_statistics(frames) @ coefficients.flatten(0, 1).T
+        is_chunk = len(frames) == self._chunk_rows(coefficients)
+        joint = product(self.sufficient_statistics(frames), coefficients.flatten(0, 1).T, is_chunk)
         return kernels.log_sum_exp_(joint.unflatten(1, coefficients.shape[:2]))
 
     def _accumulate(self, batch: Batch) -> Statistics:
@@ -84,6 +86,10 @@ class GaussianClassifier(Gaussians):
             posteriors = joint  # normalised in place
             sums.index_add_(0, group, (posteriors.mT @ frame_stats).double())
         return {"sums": sums, "log_likelihood": log_likelihood, "weight": weights.double().sum()}
+
+    def _chunk_rows(self, coefficients: Tensor) -> int:
+        width = self._values_per_frame(coefficients)
+        return max(256, kernels.chunk_size(width, coefficients.device))
 
     @staticmethod
     def _values_per_frame(coefficients: Tensor) -> int:

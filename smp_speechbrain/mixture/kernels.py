@@ -18,6 +18,9 @@ from torch import Tensor
 
 # exp(-40) is lost in any float32 sum that holds 1, and is far from the slow subnormal range.
 LOG_NEGLIGIBLE = -40.0
+# Under this, trying every row with every group is faster than sorting, for which a GPU must wait.
+FEW_MULTIPLICATIONS = 2**23
+LOG2_E = math.log2(math.e)
 LOG_2PI = math.log(2 * math.pi)
 
 
@@ -34,32 +37,39 @@ def chunk_size(values_per_item: int, device: torch.device) -> int:
     return max(1, (2**21 if device.type == "cpu" else 2**28) // values_per_item)
 
 
-def expand(x: Tensor, full: bool) -> Tensor:
-    """Sufficient statistics [..., E] of centred frames [..., D]."""
+def expand(x: Tensor, full: bool, by_column: bool = False) -> Tensor:
+    """Sufficient statistics [..., E] of centred frames [..., D].
+
+    `by_column` stores those of frames [n, D] a column at a time, for a product over the frames.
+    """
     size = x.shape[-1]
-    frame_stats = x.new_empty(*x.shape[:-1], 1 + size * (size // 2 + 2 if full else 2))
+    width = 1 + size * (size // 2 + 2 if full else 2)
+    frame_stats = x.new_empty(width, len(x)).T if by_column else x.new_empty(*x.shape[:-1], width)
     frame_stats[..., 0] = 1
-    frame_stats[..., 1 : 1 + size] = x
-    products = frame_stats[..., 1 + size :]
+    linear, products = frame_stats[..., 1 : 1 + size].copy_(x), frame_stats[..., 1 + size :]
     if full:
         rolled = torch.cat([x, x[..., : size // 2]], -1).unfold(-1, size, 1)
         torch.mul(x[..., None, :], rolled, out=products.unflatten(-1, (-1, size)))
     else:
-        torch.mul(x, x, out=products)
+        torch.mul(linear, linear, out=products)
     return frame_stats
+
+
+def each_product_once(matrices: Tensor) -> Tensor:
+    """Symmetric matrices [..., D, D] in the layout of the products, [..., (D // 2 + 1) D]."""
+    size = matrices.shape[-1]
+    i = torch.arange(size, device=matrices.device)
+    places = i * size + (i + i[: size // 2 + 1, None]) % size
+    return matrices.flatten(-2).index_select(-1, places.flatten())
 
 
 def pack(constant: Tensor, linear: Tensor, precision: Tensor) -> Tensor:
     """Coefficients [..., E] of `constant + linear·x − ½ xᵀ precision x`."""
     if precision.dim() > linear.dim():
         size = linear.shape[-1]
-        i = torch.arange(size, device=linear.device)
-        k = i[: size // 2 + 1, None]
+        k = torch.arange(size // 2 + 1, device=linear.device)
         stands_for = torch.where((k == 0) | (2 * k == size), 1, 2)
-        places = (i * size + (i + k) % size).flatten()
-        precision = (
-            precision.flatten(-2).index_select(-1, places) * stands_for.expand(-1, size).flatten()
-        )
+        precision = each_product_once(precision) * stands_for.repeat_interleave(size)
     return torch.cat([constant[..., None], linear, -0.5 * precision], -1)
 
 
@@ -84,7 +94,8 @@ def outer(vectors: Tensor) -> Tensor:
 def exp_relative_(logits: Tensor) -> Tensor:
     """Replace logits [..., C] by exp(logits − their maximum), and return that maximum [..., 1]."""
     peak = logits.detach().amax(-1, keepdim=True)
-    logits.sub_(peak).clamp_(min=LOG_NEGLIGIBLE).exp_()
+    # Torch's exp2 is nearly three times as fast as its exp on AMD's processors.
+    logits.sub_(peak).clamp_(min=LOG_NEGLIGIBLE).mul_(LOG2_E).exp2_()
     return peak
 
 
@@ -139,6 +150,9 @@ def take(values: Tensor, index: Tensor) -> Tensor:
 def grouped_products(values: Tensor, groups: Tensor, table: Tensor) -> Tensor:
     """Each row of values [N, E] times its own group's matrix in table [groups, E, K]: [N, K]."""
     n_groups, width, n_columns = table.shape
+    if n_groups * width * n_columns * len(values) <= FEW_MULTIPLICATIONS:
+        every_group = values @ table
+        return every_group[groups, torch.arange(len(values), device=values.device)]
     products = values.new_empty(len(values) + 1, n_columns)  # the last row takes the filler
     for rows, real, group in blocks_by_group(groups, n_groups, width + n_columns):
         block = (take(values, rows) @ take(table, group)).flatten(0, 1)
@@ -150,6 +164,9 @@ def grouped_sums(
     left: Tensor, right: Tensor, weights: Tensor, groups: Tensor, n_groups: int
 ) -> Tensor:
     """Each group's weighted sum of left [N, L] times right [N, R]: [groups, L, R]."""
+    if n_groups == 1 or n_groups * left.numel() * right.shape[1] <= FEW_MULTIPLICATIONS:
+        is_member = groups == torch.arange(n_groups, device=groups.device)[:, None]
+        return (left * (is_member * weights)[..., None]).mT @ right
     sums = left.new_zeros(n_groups, left.shape[1], right.shape[1])
     used, width = weights.nonzero()[:, 0], left.shape[1] + right.shape[1]
     for rows, real, group in blocks_by_group(groups[used], n_groups, width):

@@ -36,7 +36,7 @@ def frames(samples, front_end=FRONT_END):
 
 def test_probabilities_are_those_of_the_librarys_own_loop(speech, monkeypatch):
     gains = np.ones(-(-len(speech) // vad.STEP))
-    ours = vad.speech_probabilities(speech, gains)
+    [ours] = vad.speech_probabilities([speech], [gains])
     import silero_vad  # only now, so that the product has restored the number of threads
 
     with warnings.catch_warnings(action="ignore"):
@@ -44,9 +44,10 @@ def test_probabilities_are_those_of_the_librarys_own_loop(speech, monkeypatch):
     assert theirs.max() > 0.9
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
     monkeypatch.setattr(vad, "MEMORY_STEPS", 20)
-    whole = vad.speech_probabilities(speech, gains)
-    monkeypatch.setattr(vad, "STEPS_AT_ONCE", 20)
-    np.testing.assert_allclose(vad.speech_probabilities(speech, gains), whole, atol=1e-4)
+    _, among_others = vad.speech_probabilities([speech[::-1][:999], speech], [gains[:2], gains])
+    monkeypatch.setattr(vad, "STRETCHES_AT_ONCE", 1)
+    [alone] = vad.speech_probabilities([speech], [gains])
+    np.testing.assert_allclose(alone, among_others, atol=1e-4)
 
 
 def test_a_voice_that_repeats_itself_stays_speech(real_data):

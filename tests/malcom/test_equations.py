@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from smp_speechbrain import Batch, GaussianClassifier, GaussianMixture, Malcom
 from smp_speechbrain.hmm import chain
 from smp_speechbrain.malcom import equations
+from smp_speechbrain.malcom.solver import PathProblem
 from tests.malcom.readable import dense_basis, log_joint, log_likelihood, lower_bound
 from tests.mixture.zoo import assert_same_scores, fitted, randn, sequences
 
@@ -154,7 +155,17 @@ def test_eq_14_holds_for_distinct_speakers(speaker):
     grid, volume = knot_grid(problem)
     # Each speaker favours one component, and the frames come from the true speaker's.
     log_emissions = problem.log_emissions + 6 * torch.eye(5)[speaker]
-    speakers = [problem.with_evidence(log_emissions, 4 * own) for own in torch.eye(3, 5).double()]
+    speakers = [
+        PathProblem(
+            problem.basis,
+            log_emissions,
+            problem.weights,
+            4 * own,
+            problem.slopes,
+            problem.prior_means,
+        )
+        for own in torch.eye(3, 5).double()
+    ]
     log_joints = torch.stack([log_joint(own, grid) for own in speakers])
     evidences = torch.stack([equations.log_evidence_from_joint(own, volume) for own in log_joints])
     assert equations.most_probable_speaker(evidences, torch.ones(3) / 3) == speaker

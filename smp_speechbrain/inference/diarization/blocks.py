@@ -51,7 +51,7 @@ def speech_blocks(
     for first in range(0, n_blocks, BLOCKS_AT_ONCE):
         samples = spool.read(first * BLOCK, (first + BLOCKS_AT_ONCE) * BLOCK)
         seconds = len(samples) / RATE
-        samples = np.pad(samples - samples.mean(), (0, -len(samples) % BLOCK))
+        samples = np.pad(samples, (0, -len(samples) % BLOCK))
         heard = speech_steps(samples, RATE)[np.arange(0, len(samples), FRAME) // STEP] > 0
         if heard.any():
             own_vectors, own_weights = _described(samples, heard, front_end, background.model)

@@ -32,7 +32,6 @@ def heard_by(system: SpeakerSystem, spool: Spool, places: Tensor) -> Batch:
     chosen = np.linspace(0, len(pieces) - 1, min(MOST_PIECES, len(pieces))).round().astype(int)
     starts = BLOCK * torch.cat([pieces[number] for number in chosen])
     samples = np.concatenate([spool.read(start, start + BLOCK) for start in starts.tolist()])
-    samples -= samples.mean()
     if system.sample_rate != spool.rate:
         samples = soxr.resample(samples, spool.rate, system.sample_rate)
     return system.features([Excerpt(samples)])

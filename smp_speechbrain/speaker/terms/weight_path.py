@@ -13,8 +13,10 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from smp_speechbrain.errors import InputError
+from smp_speechbrain.mixture.batch import Batch
 from smp_speechbrain.mixture.kernels import grouped_products
 from smp_speechbrain.mixture.module import require_at_least
 from smp_speechbrain.speaker.alignment import Alignment
@@ -40,7 +42,7 @@ class WeightPath(ScoreTerm):
         Multiplies the frames' weights against the path's prior. Above 1 it makes up for burstiness
         weighting, which the map was trained without.
 
-    >>> from smp_speechbrain import Batch, GMMBackEnd, MalcomX
+    >>> from smp_speechbrain import GMMBackEnd, MalcomX
     >>> noise = torch.randn(2, 100, 1, generator=torch.Generator().manual_seed(0))
     >>> batch = Batch.from_padded(noise + torch.tensor([[[0.0]], [[4.0]]]), labels=torch.arange(2))
     >>> back_end = GMMBackEnd(MalcomX(2, 1), [MapWeights(), WeightPath()]).fit_batches([batch], 2)
@@ -70,7 +72,10 @@ class WeightPath(ScoreTerm):
     def _emission_ratios(
         self, alignment: Alignment, rows: Tensor, gallery: Gallery, speakers: Tensor
     ) -> Tensor | None:
-        """log p_s(x | c) − log p(x | c), [n, C], for frames `rows` and each one's speaker."""
+        """log p_s(x | c) − log p(x | c), [n, C], for frames `rows` and each one's speaker.
+
+        The speaker after the gallery's last is the universal model.
+        """
         return None
 
     def _ratios(
@@ -81,33 +86,35 @@ class WeightPath(ScoreTerm):
         assert malcom is not None
         malcom.require_fitted()
         log_weights = context.mixture.weights.log().float()
-        bias_offsets = self.bias_scale * gallery["log_weight_ratios"]
-        # The parts carry row numbers as their frames, and candidates as their labels.
-        numbered = replace(
-            batch,
-            frames=torch.arange(len(batch.frames), device=candidates.device),
-            weights=self.path_weight * alignment.weights,
-            labels=candidates,
+        universal = len(gallery)  # as one more speaker, who has no offsets
+        bias_offsets = pad(self.bias_scale * gallery["log_weight_ratios"], (0, 0, 0, 1))
+        biases = malcom.biases.float() + bias_offsets
+        models = pad(candidates, (0, 1), value=universal)
+        # The parts carry row numbers as their frames, and recordings' numbers as their labels.
+        numbered = Batch(
+            torch.arange(len(batch.frames), device=models.device),
+            batch.n_frames,
+            self.path_weight * alignment.weights,
+            torch.arange(len(batch), device=models.device),
         )
-        ratios = []
-        for part in malcom.parts(numbered):
-            observed = part.frame_weights.nonzero()[:, 0]
-            rows, frame_candidates = part.frames[observed], part.classes[part.sequence[observed]]
-            ubm_emissions = alignment.log_joints[rows] - log_weights
-            universal = malcom.problem(part, observed, ubm_emissions, malcom.biases)
-            ubm_biases = malcom.biases.float()
-            scores = []
-            for speakers in frame_candidates.T:  # one candidate of each recording at a time
-                emissions = ubm_emissions
+        scores = []
+        for recordings in malcom.parts(numbered):
+            each_model = torch.arange(len(recordings), device=models.device)
+            pairs = recordings.select(each_model.repeat_interleave(models.shape[1]))
+            for part in malcom.parts(replace(pairs, labels=models[recordings.classes].flatten())):
+                observed = part.frame_weights.nonzero()[:, 0]
+                rows, speakers = part.frames[observed], part.classes[part.sequence[observed]]
+                emissions = alignment.log_joints.index_select(0, rows).sub_(log_weights)
                 emission_ratios = self._emission_ratios(alignment, rows, gallery, speakers)
                 if emission_ratios is not None:
-                    emissions = emissions.add(emission_ratios, alpha=context.acoustic_scale)
-                biases = bias_offsets.index_select(0, speakers).add_(ubm_biases)
-                problem = universal.with_evidence(emissions, biases)
+                    emissions.add_(emission_ratios, alpha=context.acoustic_scale)
+                problem = malcom.problem(
+                    part, observed, emissions, biases.index_select(0, speakers)
+                )
                 scores.append(malcom.score(problem, context.best_path))
-            universal_scores = malcom.score(universal, context.best_path)
-            ratios.append(torch.stack(scores, 1) - universal_scores[:, None])
-        return (torch.cat(ratios) / (context.acoustic_scale * self.path_weight)).float()
+        evidence = torch.cat(scores).view(models.shape)
+        ratios = evidence[:, :-1] - evidence[:, -1:]
+        return (ratios / (context.acoustic_scale * self.path_weight)).float()
 
 
 class RealignedPath(WeightPath):
@@ -116,7 +123,7 @@ class RealignedPath(WeightPath):
     The frames are aligned anew for every speaker, so the term stands in for `MapMeans` too, and
     counts in full. Its arguments are those of `WeightPath`.
 
-    >>> from smp_speechbrain import Batch, GMMBackEnd, MalcomX
+    >>> from smp_speechbrain import GMMBackEnd, MalcomX
     >>> noise = torch.randn(2, 100, 1, generator=torch.Generator().manual_seed(0))
     >>> batch = Batch.from_padded(noise + torch.tensor([[[0.0]], [[1.0]]]), labels=torch.arange(2))
     >>> terms = [MapMeans(), MapWeights(), RealignedPath()]
@@ -137,7 +144,8 @@ class RealignedPath(WeightPath):
         self, alignment: Alignment, rows: Tensor, gallery: Gallery, speakers: Tensor
     ) -> Tensor:
         frames = alignment.frames.index_select(0, rows)
-        return grouped_products(frames, speakers, gallery["mean_coefficients"].mT)
+        coefficients = pad(gallery["mean_coefficients"].mT, (0, 0, 0, 0, 0, 1))
+        return grouped_products(frames, speakers, coefficients)
 
 
 def path_term(
