@@ -41,3 +41,12 @@ def to_unicode(text: str) -> str:
     'ɑː ɛ r\\`'
     """
     return _BACKSLASH_AND_CODE.sub(lambda match: SYMBOLS.get(match[1], match[0]), text)
+
+
+def escape_trigraphs(text: str) -> str:
+    r"""Text that Praat shows as it is: a backslash that would start a trigraph becomes `\bs`.
+
+    >>> print(escape_trigraphs(r"lab\ash r\`"))
+    lab\bsash r\`
+    """
+    return re.sub(r"\\(?=(..))", lambda match: "\\bs" if match[1] in SYMBOLS else "\\", text)
