@@ -80,11 +80,12 @@ def check_labels(splits: list[Split], findings: Findings, strangers: bool, advic
             f"Labels found: {listing(sorted(labels))}. Add recordings.",
         )
         return
-    cause = (
-        "Add training recordings of it"
-        if len(splits) == 1
-        else "All its speakers fall in one fold. Add it for more speakers"
-    )
+    if len(splits) == 1:
+        cause = "Add training recordings of it"
+    elif len({clip.speaker for clip in corpus_clips(splits)}) == 1:
+        cause = "All its tokens fall in one fold. Add more of them"
+    else:
+        cause = "All its speakers fall in one fold. Add it for more speakers"
     for label in () if strangers else untrained_labels(splits):
         findings.problem(
             "labels",

@@ -29,6 +29,9 @@ class Clip:
 
     `channel` counts from 0, and None mixes all the channels. `overlap` says whether someone else
     speaks at the same time, where an annotation of several talkers shows that.
+
+    A token that was cut by a TextGrid or .phn file has that as its `label_file`. `tier` counts the
+    TextGrid's interval tiers from 0.
     """
 
     id: str
@@ -41,6 +44,8 @@ class Clip:
     channel: int | None = None
     overlap: bool | None = None
     output: CommandOutput | None = field(default=None, compare=False, repr=False)
+    label_file: str = field(default="", compare=False, repr=False)
+    tier: int | None = field(default=None, compare=False, repr=False)
 
     @property
     def recording(self) -> tuple[str, int | None]:

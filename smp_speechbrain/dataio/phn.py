@@ -1,5 +1,7 @@
 """Phone transcriptions in TIMIT's .phn format."""
 
+from dataclasses import replace
+
 from smp_speechbrain.dataio.audio import AudioInfo
 from smp_speechbrain.dataio.checks import header
 from smp_speechbrain.dataio.clips import Clip
@@ -50,4 +52,5 @@ def phn_tokens(recording: Clip, path: str, is_timit: bool, findings: Findings) -
     """Every phone of a recording."""
     info = header(recording, findings)
     rows = read_phn(path)
-    return [] if info is None else cut_tokens(recording, phn_intervals(rows, info, is_timit))
+    intervals = [] if info is None else phn_intervals(rows, info, is_timit)
+    return cut_tokens(replace(recording, label_file=path), intervals)

@@ -15,6 +15,7 @@ from smp_speechbrain.dataio.files import PathLike, check_text_size
 from smp_speechbrain.dataio.tokens import Interval, normalise
 from smp_speechbrain.errors import InputError
 
+INTERVAL_TIER, POINT_TIER = "IntervalTier", "TextTier"
 BINARY_MARK = b"ooBinaryFile"
 CHRONOLOGICAL_MARK = "Praat chronological TextGrid text file"
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # Praat's order, after a byte-order mark
@@ -41,11 +42,43 @@ class TextGrid(NamedTuple):
     tiers: list[Tier]
 
 
+class StoredTier(NamedTuple):
+    """A tier as its file has it. An entry is (start, end, text), or (time, text) for a point."""
+
+    kind: str
+    name: str
+    start: float
+    end: float
+    entries: list[tuple]
+
+
+class StoredGrid(NamedTuple):
+    """All that a file holds, with its point tiers and trigraphs, so that it can be copied."""
+
+    start: float
+    end: float
+    tiers: list[StoredTier]
+
+    def interval_tiers(self) -> TextGrid:
+        """The grid as the rest of this package reads it."""
+        tiers = [
+            Tier(normalise(tier.name), [(a, b, normalise(text)) for a, b, text in tier.entries])
+            for tier in self.tiers
+            if tier.kind == INTERVAL_TIER
+        ]
+        return TextGrid(self.start, self.end, tiers)
+
+
 def read_textgrid(path: PathLike) -> TextGrid:
     """Read any TextGrid that Praat writes. Trigraphs in names and labels become Unicode."""
+    return read_stored_grid(path).interval_tiers()
+
+
+def read_stored_grid(path: PathLike) -> StoredGrid:
+    """Read any TextGrid that Praat writes, and change nothing in it."""
     check_text_size(path)
     try:
-        return parse_textgrid(Path(path).read_bytes())
+        return _parse(Path(path).read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
     except ValueError as error:
@@ -62,6 +95,10 @@ def parse_textgrid(data: bytes) -> TextGrid:
     >>> parse_textgrid(short.encode()).tiers
     [Tier(name='v', intervals=[(-0.1, 1.0, 'a')])]
     """
+    return _parse(data).interval_tiers()
+
+
+def _parse(data: bytes) -> StoredGrid:
     if data.startswith(BINARY_MARK):
         return _read_by_tier(_BinaryValues(data[len(BINARY_MARK) :]))
     if not data:
@@ -86,50 +123,49 @@ class _Values(Protocol):
     def exists(self) -> bool: ...
 
 
-def _read_by_tier(values: _Values) -> TextGrid:
+def _read_by_tier(values: _Values) -> StoredGrid:
     if (kind := values.class_name()) != "TextGrid":
         raise ValueError(f"it holds a {kind}")
-    grid = TextGrid(values.time(), values.time(), [])
+    grid = StoredGrid(values.time(), values.time(), [])
     for _ in range(values.count() if values.exists() else 0):
-        tier, _ = _read_tier_head(values)
+        tier = _read_tier_head(values)
         for _ in range(values.count()):
             _read_entry(values, tier)
-        if tier:
-            grid.tiers.append(tier)
+        grid.tiers.append(tier)
     return grid
 
 
-def _read_by_time(values: "_TextValues") -> TextGrid:
+def _read_by_time(values: "_TextValues") -> StoredGrid:
     """The tiers' heads, then the entries of all tiers mixed, each behind its tier's number."""
     start, end = values.time(), values.time()
-    heads = [_read_tier_head(values) for _ in range(values.count())]
+    tiers = [_read_tier_head(values) for _ in range(values.count())]
     while not values.finished:
         number = values.count()
-        if not 1 <= number <= len(heads):
-            raise ValueError(f"an entry is of tier {number}, and there are {len(heads)}")
-        _read_entry(values, heads[number - 1][0])
-    for tier, tier_end in heads:
+        if not 1 <= number <= len(tiers):
+            raise ValueError(f"an entry is of tier {number}, and there are {len(tiers)}")
+        _read_entry(values, tiers[number - 1])
+    for tier in tiers:
         # Nothing counts the entries. But a file that lists pauses, as Praat's do, fills each tier.
-        lists_pauses = tier and any(not label for _, _, label in tier.intervals)
-        if tier and lists_pauses and max(stop for _, stop, _ in tier.intervals) < tier_end:
-            raise ValueError(f"cut short, in the tier {tier.name!r}")
-    return TextGrid(start, end, [tier for tier, _ in heads if tier])
+        intervals = tier.entries if tier.kind == INTERVAL_TIER else []
+        lists_pauses = any(not text.strip() for _, _, text in intervals)
+        if lists_pauses and max(stop for _, stop, _ in intervals) < tier.end:
+            raise ValueError(f"cut short, in the tier {normalise(tier.name)!r}")
+    return StoredGrid(start, end, tiers)
 
 
-def _read_tier_head(values: _Values) -> tuple[Tier | None, float]:
-    """An empty interval tier, or None for a point tier, and its end."""
-    kind, name, _, end = values.class_name(), values.text(), values.time(), values.time()
-    if kind not in ("IntervalTier", "TextTier"):
-        raise ValueError(f"{kind!r} is no kind of tier")
-    return (Tier(normalise(name), []) if kind == "IntervalTier" else None), end
+def _read_tier_head(values: _Values) -> StoredTier:
+    """A tier with no entries yet."""
+    tier = StoredTier(values.class_name(), values.text(), values.time(), values.time(), [])
+    if tier.kind not in (INTERVAL_TIER, POINT_TIER):
+        raise ValueError(f"{tier.kind!r} is no kind of tier")
+    return tier
 
 
-def _read_entry(values: _Values, tier: Tier | None) -> None:
-    if tier:
-        tier.intervals.append((values.time(), values.time(), normalise(values.text())))
+def _read_entry(values: _Values, tier: StoredTier) -> None:
+    if tier.kind == INTERVAL_TIER:
+        tier.entries.append((values.time(), values.time(), values.text()))
     else:
-        values.time()
-        values.text()
+        tier.entries.append((values.time(), values.text()))
 
 
 class _TextValues:

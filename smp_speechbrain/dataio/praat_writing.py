@@ -1,10 +1,26 @@
 """TextGrids in Praat's long text format, which every program that reads TextGrids takes."""
 
-from smp_speechbrain.dataio.praat import TextGrid, Tier
+from collections.abc import Sequence
+
+import numpy as np
+
+from smp_speechbrain.dataio.praat import (
+    INTERVAL_TIER,
+    POINT_TIER,
+    StoredGrid,
+    StoredTier,
+    TextGrid,
+    Tier,
+)
 from smp_speechbrain.dataio.tokens import Interval
 from smp_speechbrain.dataio.trigraphs import escape_trigraphs
 
 ROUNDING_SECONDS = 1e-6  # boundaries this close are one boundary
+
+_ENTRY_NAMES = {
+    INTERVAL_TIER: ("intervals", ("xmin", "xmax", "text")),
+    POINT_TIER: ("points", ("number", "mark")),
+}
 
 
 def textgrid_text(grid: TextGrid) -> str:
@@ -18,30 +34,41 @@ def textgrid_text(grid: TextGrid) -> str:
     >>> parse_textgrid(text.encode()).tiers[0].intervals
     [(0.0, 0.5, ''), (0.5, 1.0, 'say "æ"'), (1.0, 2.0, '')]
     """
-    times = [time for tier in grid.tiers for interval in tier.intervals for time in interval[:2]]
-    start, end = min([grid.start, *times]), max([grid.end, *times])
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', ""]
-    lines += [f"xmin = {_time(start)}", f"xmax = {_time(end)}", "tiers? <exists>"]
     # Praat cannot work with a grid that has no tier.
     tiers = grid.tiers or [Tier("", [])]
-    lines += [f"size = {len(tiers)}", "item []:"]
-    for number, tier in enumerate(tiers, 1):
-        intervals = _without_gaps(tier, start, end)
+    return stored_grid_text(with_tiers(StoredGrid(grid.start, grid.end, []), tiers))
+
+
+def with_tiers(grid: StoredGrid, tiers: Sequence[Tier]) -> StoredGrid:
+    """The grid with more tiers below its own, which are left as they are."""
+    times = [time for tier in tiers for interval in tier.intervals for time in interval[:2]]
+    start, end = min([grid.start, *times]), max([grid.end, *times])
+    added = []
+    for tier in tiers:
+        entries = [(a, b, escape_trigraphs(text)) for a, b, text in _without_gaps(tier, start, end)]
+        added.append(StoredTier(INTERVAL_TIER, escape_trigraphs(tier.name), start, end, entries))
+    return StoredGrid(start, end, [*grid.tiers, *added])
+
+
+def stored_grid_text(grid: StoredGrid) -> str:
+    """The content of a TextGrid file with exactly these tiers, times and texts."""
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', ""]
+    lines += [f"xmin = {_value(grid.start)}", f"xmax = {_value(grid.end)}", "tiers? <exists>"]
+    lines += [f"size = {len(grid.tiers)}", "item []:"]
+    for number, tier in enumerate(grid.tiers, 1):
+        entries, fields = _ENTRY_NAMES[tier.kind]
         lines += [
             f"    item [{number}]:",
-            '        class = "IntervalTier"',
-            f"        name = {_quoted(tier.name)}",
-            f"        xmin = {_time(start)}",
-            f"        xmax = {_time(end)}",
-            f"        intervals: size = {len(intervals)}",
+            f"        class = {_value(tier.kind)}",
+            f"        name = {_value(tier.name)}",
+            f"        xmin = {_value(tier.start)}",
+            f"        xmax = {_value(tier.end)}",
+            f"        {entries}: size = {len(tier.entries)}",
         ]
-        for place, (first, last, label) in enumerate(intervals, 1):
-            lines += [
-                f"        intervals [{place}]:",
-                f"            xmin = {_time(first)}",
-                f"            xmax = {_time(last)}",
-                f"            text = {_quoted(label)}",
-            ]
+        for place, entry in enumerate(tier.entries, 1):
+            lines.append(f"        {entries} [{place}]:")
+            for field, value in zip(fields, entry, strict=True):
+                lines.append(f"            {field} = {_value(value)}")
     return "\n".join(lines) + "\n"
 
 
@@ -63,10 +90,8 @@ def _without_gaps(tier: Tier, start: float, end: float) -> list[Interval]:
     return filled
 
 
-def _time(seconds: float) -> str:
-    """Every digit, so that a boundary which two tiers share stays shared."""
-    return repr(float(seconds))
-
-
-def _quoted(text: str) -> str:
-    return '"' + escape_trigraphs(text).replace('"', '""') + '"'
+def _value(value: str | float) -> str:
+    """A text in quotation marks, or a time with every digit, so that shared boundaries stay so."""
+    if isinstance(value, str):
+        return '"' + value.replace('"', '""') + '"'
+    return np.format_float_positional(float(value), trim="-")  # some readers fail on 6.25e-05

@@ -1,7 +1,6 @@
 """Tokens from the TextGrids that a user names, as files or as folders."""
 
 import os
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from smp_speechbrain.dataio.checks import check_clips
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.files import PathLike
 from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.dataio.outputs import has_receipt
 from smp_speechbrain.dataio.pairing import pair
 from smp_speechbrain.dataio.tiers import grid_tokens
 from smp_speechbrain.dataio.tokens import Labels, choose, normalise
@@ -22,41 +22,26 @@ def textgrid_tokens(path: PathLike, labels: Labels = None, tier: str | None = No
     With `labels=None`, every interval that has a label. The speaker is empty unless the tier's
     name gives one.
     """
-    findings = Findings(str(path))
-    tokens = collect_tokens([path], labels, tier, findings)
+    findings, tokens = Findings(str(path)), []
+    for recording in GridFinder(findings).recordings(path):
+        with findings.collect("label files"):
+            tokens += grid_tokens(recording, recording.label_file, tier, findings)
+    tokens = checked_tokens(chosen_tokens(tokens, labels, findings), findings)
     findings.raise_problems()
     return tokens
 
 
-def collect_tokens(
-    paths: Sequence[PathLike],
-    labels: Labels,
-    tier: str | None,
-    findings: Findings,
-    audio_folder: PathLike | None = None,
-) -> list[Clip]:
-    """The tokens of the good files, in their order. Each bad file becomes a problem in `findings`.
-
-    Recordings are looked for among the TextGrids, or else in `audio_folder`.
-    """
-    by_grid = []
-    for grid, recording in _with_recordings(paths, audio_folder, findings).items():
-        with findings.collect("label files"):
-            if recording is None:
-                raise InputError(
-                    f"{grid}: has no recording of the same name. Put it beside it, give a folder "
-                    "that holds both, or give the recordings' folder as --audio_folder."
-                )
-            by_grid.append(
-                grid_tokens(Clip(recording.name, recording.path, "", ""), grid, tier, findings)
-            )
-    tokens = [token for own in by_grid for token in own]
+def chosen_tokens(tokens: list[Clip], labels: Labels, findings: Findings) -> list[Clip]:
+    """The tokens with these labels, or with None all of them. There must be some."""
     if not tokens and not findings.problems:
         raise InputError(
             f"{findings.folder}: the tier has no labelled interval. Choose another tier."
         )
-    if tokens and labels is not None:
-        tokens = choose(tokens, labels, findings)
+    return choose(tokens, labels, findings) if tokens and labels is not None else tokens
+
+
+def checked_tokens(tokens: list[Clip], findings: Findings) -> list[Clip]:
+    """The tokens of the good recordings, in their order. The others become problems."""
     by_source: dict[str, list[Clip]] = {}
     for token in tokens:
         by_source.setdefault(token.source, []).append(token)
@@ -68,36 +53,62 @@ def collect_tokens(
     return good
 
 
-def _with_recordings(
-    paths: Sequence[PathLike], audio_folder: PathLike | None, findings: Findings
-) -> dict[str, Entry | None]:
-    """The path of each TextGrid, once, and its recording."""
-    elsewhere = None if audio_folder is None else scan(audio_folder, findings).audio
+class GridFinder:
+    """Pairs TextGrids with recordings, which are among them or else in `audio_folder`.
 
-    @cache
-    def grids_in(folder: Path, recursive: bool) -> dict[str, Entry | None]:
-        tree = scan(folder, findings, recursive)
+    A search of a folder passes over the grids that this package wrote into `copies_folder`.
+    """
+
+    def __init__(
+        self,
+        findings: Findings,
+        audio_folder: PathLike | None = None,
+        copies_folder: PathLike | None = None,
+    ) -> None:
+        self.findings = findings
+        self.elsewhere = None if audio_folder is None else scan(audio_folder, findings).audio
+        self.copies_folder = None if copies_folder is None else Path(copies_folder).resolve()
+        self.grids_in = cache(self._grids_in)
+
+    def recordings(self, given: PathLike) -> list[Clip]:
+        """The recording of a TextGrid, or of each in a folder, with that as its `label_file`."""
+        path = Path(os.path.abspath(given))
+        if not path.exists():
+            raise InputError(f"{given}: no such file or folder. Check the path.")
+        if path.is_dir():
+            pairs = self.grids_in(path, True)
+        else:
+            beside = self.grids_in(path.parent, False)
+            pairs = {str(path): beside[str(path)]} if str(path) in beside else {}
+        if not pairs:
+            raise InputError(
+                f"{given}: no TextGrid here. Give a .TextGrid file, or a folder of them."
+            )
+        for grid in (grid for grid, audio in pairs.items() if audio is None):
+            self.findings.problem(
+                "label files",
+                f"{grid}: has no recording of the same name. Put it beside it, give a folder "
+                "that holds both, or give the recordings' folder as --audio_folder.",
+            )
+        return [
+            Clip(audio.name, audio.path, "", "", label_file=grid)
+            for grid, audio in pairs.items()
+            if audio is not None
+        ]
+
+    def _grids_in(self, folder: Path, recursive: bool) -> dict[str, Entry | None]:
+        """The path of each TextGrid, and its recording."""
+        tree = scan(folder, self.findings, recursive)
         grids, recordings = tree.others.get("textgrid", []), tree.audio
-        if elsewhere is not None:
-            grids, recordings = list(map(_from_root, grids)), elsewhere
-        pairs = pair(recordings, grids, findings)
+        if recursive:
+            grids = [grid for grid in grids if not self._is_copy(Path(grid.path))]
+        if self.elsewhere is not None:
+            grids, recordings = list(map(_from_root, grids)), self.elsewhere
+        pairs = pair(recordings, grids, self.findings)
         return {grid.path: pairs.get(grid) for grid in grids}
 
-    found: dict[str, Entry | None] = {}
-    for given in paths:
-        path = Path(os.path.abspath(given))
-        with findings.collect("label files"):
-            if not path.exists():
-                raise InputError(f"{given}: no such file or folder. Check the path.")
-            if path.is_dir() and (own := grids_in(path, True)):
-                found |= own
-            elif not path.is_dir() and str(path) in (own := grids_in(path.parent, False)):
-                found[str(path)] = own[str(path)]
-            else:
-                raise InputError(
-                    f"{given}: no TextGrid here. Give a .TextGrid file, or a folder of them."
-                )
-    return found
+    def _is_copy(self, grid: Path) -> bool:
+        return self.copies_folder in grid.resolve().parents and has_receipt(grid)
 
 
 def _from_root(grid: Entry) -> Entry:

@@ -24,12 +24,21 @@ _TALKER_AND_CONTENT = re.compile(r"(.*\S)(?:\s-\s?|-\s)(\S.*)", re.DOTALL)  # "a
 
 
 class TalkerTier(NamedTuple):
-    """The labelled intervals of a tier called `name`, which is "`talker` - `content`"."""
+    """The labelled intervals of a tier called `name`, which is "`talker` - `content`".
+
+    `place` counts the grid's interval tiers from 0.
+    """
 
     name: str
     talker: str
     content: str
     intervals: list[Interval]
+    place: int
+
+    @property
+    def kind(self) -> str:
+        """The content, in lower case and in the singular."""
+        return self.content.lower().removesuffix("s")
 
 
 def grid_tokens(recording: Clip, path: str, tier: str | None, findings: Findings) -> list[Clip]:
@@ -47,14 +56,14 @@ def grid_tokens(recording: Clip, path: str, tier: str | None, findings: Findings
             "the times are right, make the grid as long as the recording in Praat."
         )
     # The talkers who were not chosen still overlap those who were, and take up a channel.
-    peers = [own for own in tiers if _kind(own.content) == _kind(chosen[0].content)]
+    peers = [own for own in tiers if own.kind == chosen[0].kind]
     channels = talker_channels(recording, info, [own.intervals for own in peers])
     tokens = []
     for number, (own, own_channels) in enumerate(zip(peers, channels, strict=True), 1):
         if not any(own is other for other in chosen):
             continue
         name = recording.id if len(peers) == 1 else f"{recording.id}-{number}"
-        talker = replace(recording, id=name, speaker=own.talker)
+        talker = replace(recording, id=name, speaker=own.talker, label_file=path, tier=own.place)
         own_tokens = [
             token if channel is None else replace(token, channel=channel)
             for token, channel in zip(cut_tokens(talker, own.intervals), own_channels, strict=True)
@@ -69,11 +78,11 @@ def grid_tokens(recording: Clip, path: str, tier: str | None, findings: Findings
 def talker_tiers(grid: TextGrid) -> list[TalkerTier]:
     """The grid's tiers, with their names taken apart."""
     tiers = []
-    for name, intervals in grid.tiers:
+    for place, (name, intervals) in enumerate(grid.tiers):
         parts = _TALKER_AND_CONTENT.fullmatch(tidy_name(name))
         talker, content = parts.groups() if parts else ("", name)
         labelled = sorted(interval for interval in intervals if interval[2])
-        tiers.append(TalkerTier(name, talker, content, labelled))
+        tiers.append(TalkerTier(name, talker, content, labelled, place))
     return tiers
 
 
@@ -84,7 +93,7 @@ def choose_tiers(tiers: list[TalkerTier], tier: str | None, path: str) -> list[T
     elif len({own.name for own in tiers}) == 1:
         chosen = tiers
     else:
-        by_kind = ([own for own in tiers if _kind(own.content) == kind] for kind in DEFAULT_TIERS)
+        by_kind = ([own for own in tiers if own.kind == kind] for kind in DEFAULT_TIERS)
         chosen = next(filter(None, by_kind), [])
     if not chosen:
         wanted = "that is clearly the phones" if tier is None else f"named {tier!r}"
@@ -93,10 +102,6 @@ def choose_tiers(tiers: list[TalkerTier], tier: str | None, path: str) -> list[T
             f"{path}: has no interval tier {wanted}. Set the tier to one of: {listing(names)}."
         )
     return chosen
-
-
-def _kind(content: str) -> str:
-    return content.lower().removesuffix("s")
 
 
 def _mark_overlap(tokens: list[Clip], others: Sequence[Interval]) -> list[Clip]:

@@ -24,9 +24,10 @@ def token_id(recording_id: str, start: float) -> str:
 
 
 def cut_tokens(recording: Clip, intervals: list[Interval]) -> list[Clip]:
-    source, speaker, channel = recording.source, recording.speaker, recording.channel
+    source, speaker = recording.source, recording.speaker
+    shared = {name: getattr(recording, name) for name in ("channel", "label_file", "tier")}
     return [
-        Clip(token_id(recording.id, start), source, speaker, label, start, end, channel=channel)
+        Clip(token_id(recording.id, start), source, speaker, label, start, end, **shared)
         for start, end, label in intervals
     ]
 

@@ -1,6 +1,7 @@
 """Systems that name a class: a vowel, a word or, in a subclass, a speaker."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference.calibration import Calibration
 from smp_speechbrain.inference.decisions import NO_MATCH, log_odds
 from smp_speechbrain.inference.system import System
-from smp_speechbrain.lobes.frames import FrontEnd
+from smp_speechbrain.lobes.frames import Excerpt, FrontEnd
+from smp_speechbrain.lobes.one_vowel import require_one_vowel
 from smp_speechbrain.mixture.batch import Batch
 
 WARP_ODDS = 0.5  # of each of a token's other warps, against the one that its pitch suggests
@@ -90,6 +92,17 @@ class ClassifierSystem(Classifying):
         if not hasattr(model, "class_scores"):
             raise InputError(f"{type(model).__name__} is no classifier, as it lacks class_scores.")
         self.declare("log_priors")
+
+    def features(self, excerpts: Sequence[Excerpt]) -> Batch:
+        """What the model sees of audio. A vowel model refuses running speech."""
+        if self.task == "vowels" and self.front_end.sample_rate:
+            for excerpt in excerpts:
+                require_one_vowel(excerpt, self.sample_rate)
+        return super().features(excerpts)
+
+    def annotated_features(self, tokens: Sequence[Excerpt]) -> Batch:
+        """`features` for stretches that an annotation says are tokens, however long they are."""
+        return super().features(tokens)
 
     def transformed(self, batch: Batch) -> Batch:
         result = super().transformed(batch)
