@@ -46,7 +46,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"metavar": "NAME", "help": "the speaker"},
     "names": {"metavar": "NAME", "nargs": "+"},
     "files": {"metavar": "FILE", "nargs": "+", "help": "recordings"},
-    "textgrids": {"metavar": "TEXTGRID", "nargs": "+", "help": "TextGrids or folders of them"},
+    "tokens": {
+        "metavar": "INPUT",
+        "nargs": "+",
+        "help": "TextGrids, recordings, folders, Kaldi data directories or manifests",
+    },
     "data": {"metavar": "DATA_DIR", "help": "a Kaldi data directory, a manifest, or any corpus"},
     "out": {"metavar": "OUT", "help": "the folder to write"},
     "prepared": {"metavar": "FOLDER", "help": "a folder that `prepare` wrote"},
@@ -82,7 +86,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--audio_folder": {"metavar": "FOLDER", "help": "the recordings, if not with the TextGrids"},
     "--trials": {"metavar": "FILE", "help": "a Kaldi or VoxCeleb trial list"},
     "--plots": {"metavar": "FOLDER", "help": "write a picture of each recording there"},
-    "--csv": {"required": True, "metavar": "FILE", "help": "the table to write"},
+    "--csv": {"metavar": "FILE", "help": "the table to write"},
+    "--textgrids": {"metavar": "FOLDER", "help": "write a TextGrid of each recording there"},
     "--tier": {"help": "the TextGrid tier that holds the vowels"},
     "--labels": {"help": "the vowels, with commas (default: those of the model or corpus)"},
     "--speaker_pattern": {"help": "a regular expression whose first group finds the speaker"},
@@ -125,8 +130,9 @@ COMMANDS = {
     "remove": Command("model", "remove speakers", "model names --allow_code"),
     "classify": Command(
         "classify",
-        "classify the vowels of TextGrids",
-        "model textgrids --csv --tier --labels --audio_folder --overwrite --device --allow_code",
+        "classify and measure vowels, into a table and copies of their TextGrids",
+        "model tokens --csv --textgrids --tier --labels --speaker_pattern --audio_folder "
+        "--allow_pipes --overwrite --device --allow_code",
     ),
     "inspect": Command(
         "model",

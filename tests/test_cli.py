@@ -13,7 +13,7 @@ LAYERS = [
     {"errors"},
     {"mixture", "hmm", "smp", "malcom"},
     *({name} for name in ("speaker", "dataio", "corpora", "lobes", "brains", "inference")),
-    *({name} for name in ("report", "experiments", "commands")),
+    *({name} for name in ("phonetics", "report", "experiments", "commands")),
     {"cli", "__init__", "__main__"},
 ]
 NEVER_CALLED = {"InputError", "StoredFeatures"}

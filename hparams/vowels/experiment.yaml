@@ -7,3 +7,4 @@ tier: ""                  # the TextGrid tier
 speaker_pattern: ""       # a regular expression whose first group finds the speaker in a path
 score_training_data: true  # also report the accuracy on the training data
 test_set: full            # for full TIMIT: full, or core for its 24 core test speakers
+report_audio: linked      # the suspects' audio: linked (files beside the report), embedded or none

@@ -7,6 +7,7 @@ from typing import Self
 from smp_speechbrain.corpora import speaker_names
 from smp_speechbrain.corpora.identity import Identity
 from smp_speechbrain.corpora.layout import Layout, Survey, VowelChoice
+from smp_speechbrain.dataio.annotations import is_phn
 from smp_speechbrain.dataio.clips import Clip, all_clips
 from smp_speechbrain.dataio.findings import Findings, listing
 from smp_speechbrain.dataio.pairing import pair
@@ -42,7 +43,7 @@ class LabelledRecordings(Layout):
 
     def identity(self, clips: list[Clip]) -> Identity:
         identity = self.audio.identity(clips)
-        if identity.phn_credit and all(map(_is_phn, self.label_files.values())):
+        if identity.phn_credit and all(map(is_phn, self.label_files.values())):
             return replace(identity, credit=f"{identity.credit} {identity.phn_credit}")
         return identity
 
@@ -57,7 +58,7 @@ class LabelledRecordings(Layout):
         for recording in self.audio.vowel_recordings(all_clips(self.sides)):
             path, unnamed = self.label_files[recording.source], replace(recording, speaker="")
             with findings.collect("label files"):
-                if _is_phn(path):
+                if is_phn(path):
                     is_timit = self.audio.has_timit_labels
                     tokens[recording] = phn_tokens(unnamed, path, is_timit, findings)
                 else:
@@ -94,10 +95,6 @@ class LabelledRecordings(Layout):
         return speakers
 
 
-def _is_phn(path: str) -> bool:
-    return path.lower().endswith(".phn")
-
-
 def _label_files(tree: Tree, suffix: str, findings: Findings) -> dict[str, str]:
     """The path of each labelled recording, and that of its .phn file or TextGrid."""
     labels = tree.others[suffix.lower()]
@@ -126,9 +123,5 @@ def _named_by_pattern(
     named = []
     for recording, own in tokens.items():
         if name := names.get(recording.source):
-            several = len({token.speaker for token in own}) > 1
-            named += [
-                replace(token, speaker=f"{name} {token.speaker}".strip() if several else name)
-                for token in own
-            ]
+            named += speaker_names.qualified(own, name)
     return named

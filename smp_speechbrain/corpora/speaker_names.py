@@ -56,10 +56,27 @@ def by_pattern(clips: Iterable[Clip], pattern: str, root: Path, findings: Findin
     return named
 
 
+def qualified(tokens: Sequence[Clip], name: str) -> list[Clip]:
+    """Give a pattern's `name` to a recording's only talker. Of several, it precedes their own."""
+    several = len({token.speaker for token in tokens}) > 1
+    return [
+        replace(token, speaker=f"{name} {token.speaker}".strip() if several else name)
+        for token in tokens
+    ]
+
+
 def name_prefix(clip: Clip) -> str:
     """A file's name up to its first `_` or `-`."""
     stem = _stem(clip)
     return tidy_name(re.split(r"[_-]", stem)[0]) or stem
+
+
+def name_or_folder(clip: Clip) -> str:
+    """The start of a file's name, as in `anna_1.wav`; but the folder of `1.wav` or `take_1.wav`."""
+    prefix = name_prefix(clip)
+    is_bare_number = prefix == _stem(clip) and not _words(prefix)
+    names_nobody = is_bare_number or _words(prefix) & (_OCCASIONS | _CONTENTS)
+    return (names_nobody and tidy_name(Path(clip.source).parent.name)) or prefix
 
 
 def check_folders_are_speakers(clips: Sequence[Clip], root: Path, findings: Findings) -> None:

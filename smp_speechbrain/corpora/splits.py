@@ -21,24 +21,44 @@ def speaker_folds(clips: list[Clip], n_folds: int = N_FOLDS) -> list[Split]:
     ]
 
 
+def token_folds(tokens: list[Clip], n_folds: int = N_FOLDS) -> list[Split]:
+    """Folds of one speaker: each label's tokens, in the order of their ids, cut into equal runs.
+
+    Runs keep most of a recording's tokens in one fold, and give every fold every label.
+    """
+    ids = defaultdict(list)
+    for token in sorted(tokens, key=lambda token: token.id):
+        ids[token.label].append(token.id)
+    fold = {id: n_folds * k // len(own) for own in ids.values() for k, id in enumerate(own)}
+    return [
+        partition(tokens, {id for id in fold if fold[id] == number}.__contains__)
+        for number in sorted(set(fold.values()))
+    ]
+
+
 def vowel_folds(tokens: list[Clip], drop_rare: bool, findings: Findings) -> list[Split]:
-    """Speaker-disjoint folds. With `drop_rare`, labels that one fold monopolises are left out."""
-    splits = speaker_folds(tokens)
-    if len(splits) == 1:
-        findings.problem(
-            "labels",
-            f"{findings.folder}: has only the speaker {tokens[0].speaker!r}, and testing needs "
-            "another. Use a folder for each speaker, or set speaker_pattern.",
-        )
-        findings.raise_problems()
+    """Speaker-disjoint folds, or those of a lone speaker's tokens.
+
+    With `drop_rare`, labels that one fold monopolises are left out.
+    """
+    speakers = {token.speaker for token in tokens}
+    is_alone = len(speakers) == 1
+    splits = token_folds(tokens) if is_alone else speaker_folds(tokens)
     rare = untrained_labels(splits)
     kept = [token for token in tokens if token.label not in rare]
-    if not (drop_rare and rare and len({token.speaker for token in kept}) > 1):
-        return splits
-    findings.notes.append(
-        f"Left out labels with too few speakers to both train and test: {listing(rare)}."
-    )
-    return vowel_folds(kept, drop_rare, findings)
+    if drop_rare and rare and len({token.speaker for token in kept}) >= (1 if is_alone else 2):
+        lacking = "tokens" if is_alone else "speakers"
+        findings.notes.append(
+            f"Left out labels with too few {lacking} to both train and test: {listing(rare)}."
+        )
+        return vowel_folds(kept, drop_rare, findings)
+    if is_alone:
+        findings.notes.append(
+            f"There is only the speaker {tokens[0].speaker!r}, so the folds divide that speaker's "
+            "tokens, and the accuracy does not hold for other voices. If there are more speakers, "
+            "use a folder for each, or set speaker_pattern."
+        )
+    return splits
 
 
 def map_clips(split: Split, change: Callable[[Clip], Clip]) -> Split:

@@ -102,6 +102,13 @@ def pooled_results(
     )
     table = token_scores_csv(held.clips, labels, posteriors.exp().tolist())
     results.files[f"scores/{final.name}.csv"] = table
+    if experiment.task == "vowels":
+        results.held_out = {
+            "labels": labels,
+            "ids": [clip.id for clip in held.clips],
+            "log_posteriors": posteriors.double().clamp(min=-99).round(decimals=2).tolist(),
+        }
+        experiment.measure_vowels()
     results.add_curve(final.system.model)
     clips = list({c.id: c for fold in folds for c in corpus_clips([_split_of(fold)])}.values())
     if {clip.label for clip in clips} >= set(labels):

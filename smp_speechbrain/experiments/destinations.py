@@ -7,9 +7,12 @@ from smp_speechbrain.dataio import saved
 from smp_speechbrain.dataio.outputs import Outputs, has_receipt
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.inference import storage
+from smp_speechbrain.report import figures
 
 ATOMS_FILE = "compute_features.ckpt"
 SUMMARY_FILES = ("report.html", "comparisons.json", "results.md", "results.json")
+VOWEL_TABLES = TOKENS_CSV, OVERLAP_CSV, SUSPECTS_CSV = "tokens.csv", "overlap.csv", "suspects.csv"
+SUSPECT_AUDIO = "suspects"
 _FORMER_SCORES = {"vowels": ".csv", "words": ".csv", "speakers": ".txt"}
 WRITING_SECONDS = 10.0  # the files that end a run are written within this time of each other
 
@@ -29,6 +32,17 @@ def require_free_folder(
     for model in [folder] if task == "atoms" else models if with_models else []:
         storage.require_free_folder(model, outputs)
     outputs.require_free(_result_files(folder, task, systems, with_trials))
+    tables = [folder / name for name in VOWEL_TABLES if task == "vowels"]
+    # The figures' names are not known yet, and the user may keep other pictures among them.
+    outputs.require_free([*tables, *filter(has_receipt, varying_files(folder, task))])
+
+
+def varying_files(folder: Path, task: str) -> list[Path]:
+    """The files that are where a report puts those which it has in one run and not in another."""
+    patterns = [] if task == "atoms" else [f"{figures.FOLDER}/*.svg", f"{figures.FOLDER}/*.pdf"]
+    if task == "vowels":
+        patterns += [*VOWEL_TABLES, f"{SUSPECT_AUDIO}/*.wav"]
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
 def _result_files(folder: Path, task: str, systems: Iterable[str], with_trials: bool) -> list[Path]:

@@ -26,18 +26,21 @@ from smp_speechbrain.experiments.features import FeatureStore
 from smp_speechbrain.experiments.hparams import load_hparams
 from smp_speechbrain.experiments.processes import join_processes
 from smp_speechbrain.experiments.progress import progress
-from smp_speechbrain.experiments.reporting import write_report
+from smp_speechbrain.experiments.reporting import MEASUREMENTS, write_report
 from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.experiments.settings import Settings
+from smp_speechbrain.experiments.suspect_report import AUDIO_CHOICES
 from smp_speechbrain.experiments.task_brain import TaskBrain
 from smp_speechbrain.inference import storage
+from smp_speechbrain.mixture.module import require_choice
+from smp_speechbrain.phonetics.measurements import measure_tokens
 
 TESTED_MODELS = "work/tested"  # speaker models without the files that were set aside for the test
 MADE_FROM = {"models": "background", TESTED_MODELS: "background", "scores": "models"}
 LABEL_TABLES = {"vowels": "text", "words": "text"}
 NOT_OF_THE_RESULT = (
     *("data_folder", "data_root", "output_folder", "systems", "stage"),
-    *("overwrite", "allow_code", "allow_pipes", "checkpoint_seconds"),
+    *("overwrite", "allow_code", "allow_pipes", "checkpoint_seconds", "report_audio"),
 )
 OF_THE_TEST = ("variants", "trials", "impostors", "snrs", "unseen_snrs", "score_training_data")
 
@@ -58,10 +61,13 @@ class Experiment:
         self._systems: dict[Path, Any] = {}
         self._savable: set[str] = set()
         self._log: Path | None = None
+        self._has_measured = False
 
     @contextmanager
     def opened(self) -> Iterator["Experiment"]:
         """Check that nothing of the user's would be replaced, and hold the folder for this run."""
+        if "report_audio" in self.settings.options:
+            require_choice("--report_audio", self.settings["report_audio"], AUDIO_CHOICES)
         with_trials = bool(self.settings.options.get("trials"))
         names, stage = self.settings.names, self.settings["stage"]
         # Scoring a model that has been enrolled into is no threat to it.
@@ -237,6 +243,21 @@ class Experiment:
         self._record("scores", name, {})
         self._write_log("\n".join(f"Wrote {self.folder / path}" for path in files))
 
+    def measure_vowels(self) -> None:
+        """Write what the report needs to know of the tokens, once for all the systems."""
+
+        def measure() -> None:
+            tokens = [clip for clip in corpus_clips(self.corpus.splits) if clip.label]
+            path = self.folder / MEASUREMENTS
+            path.unlink(missing_ok=True)
+            if tokens:
+                measured = measure_tokens(tokens, self.corpus, self.store.recording, self.quiet)
+                atomic.write_bytes(path, measured.to_bytes())
+
+        if not self._has_measured:
+            from_first(measure)
+            self._has_measured = True
+
     def report(self) -> str:
         """The last stage of every task: compare the scored systems, and return the summary."""
         systems = {}
@@ -249,7 +270,7 @@ class Experiment:
                 )
             self._recorded("scores", name, "score")
             systems[name] = Results.read(path) if self.is_first else Results()
-        summary = from_first(lambda: write_report(self.task, systems, self.folder, self.outputs))
+        summary = from_first(lambda: write_report(self.settings, systems, self.folder))
         self._write_log(summary)
         return summary if self.is_first else ""
 

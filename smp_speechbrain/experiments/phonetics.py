@@ -14,6 +14,7 @@ from smp_speechbrain.experiments.results import Results
 from smp_speechbrain.lobes.mel import mel_axis
 from smp_speechbrain.lobes.tokens import TokenSpectra
 from smp_speechbrain.mixture.batch import Batch
+from smp_speechbrain.phonetics.order import chart_order
 from smp_speechbrain.report.tables import records_csv
 from smp_speechbrain.smp.classifier import AtomMixtures
 
@@ -76,6 +77,7 @@ def describe_atoms(
     leading = {
         label: shapes[i][active[i]][:LEADING_ATOMS].numpy() for i, label in enumerate(system.labels)
     }
+    leading = {label: leading[label] for label in chart_order(leading) or leading}
     hertz = mel_axis(torch.arange(front_end.axis[0]), *front_end.axis).numpy()
     caption = f"The first atoms of {name}, from each vowel's heaviest cluster"
     if model.n_frames > 1:

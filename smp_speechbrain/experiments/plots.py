@@ -1,27 +1,33 @@
 """Pictures of results and models, as matplotlib figures made without pyplot.
 
-Labels are shown as given, never as mathtext. Margins are set in inches, since a layout engine
-would draw every figure twice.
+Labels are shown as given, never as mathtext. A figure's `get_label()` says how to read it.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from smp_speechbrain.report.drawing import (
+    COLOURS,
+    GREY,
+    SCALE_INCHES,
+    add_legend,
+    add_scale,
+    draw_frames,
+    line_style,
+    name_inches,
+    new_panels,
+    pool_rows,
+    short_name,
+)
 from smp_speechbrain.report.style import STYLE
 from smp_speechbrain.report.tables import snr_db
 
-# Okabe and Ito's colour-blind-safe palette, without its yellow.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-DASHES = ["-", "--", ":"]
-GREY = "#DDDDDD"
 ATOMS_SHOWN = 3
 MAX_NAMED_CLASSES = 40
 MAX_COUNTED_CLASSES = 16
@@ -39,14 +45,20 @@ def plot_confusion(matrix: ArrayLike, labels: Sequence[str], title: str = "") ->
     counts, n = np.asarray(matrix), len(labels)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     ticks = range(0, n, 1 if n <= MAX_NAMED_CLASSES else -(-n // 20))
-    names = [_shorten(labels[i]) for i in ticks]
-    side, margin = min(2.2 + 0.12 * n, 6.0), 0.55 + _inches(names)
-    upright = _inches(names) < side / len(ticks)
-    figure, [axes] = _panels(1, (side, side), left=margin, bottom=0.6 if upright else margin)
+    names = [short_name(labels[i]) for i in ticks]
+    side, margin = min(2.2 + 0.12 * n, 6.0), 0.55 + name_inches(names)
+    upright = name_inches(names) < side / len(ticks)
+    figure, [axes] = new_panels(
+        1, (side, side), left=margin, right=SCALE_INCHES, bottom=0.6 if upright else margin
+    )
     # Among hundreds of classes a lone error would be too small to see, so keep a block's largest.
-    pooled = _pool(_pool(shares, 160).T, 160).T
+    pooled = pool_rows(pool_rows(shares, 160).T, 160).T
     extent = (-0.5, n - 0.5, n - 0.5, -0.5)
-    axes.imshow(np.sqrt(pooled), cmap="Blues", vmin=0, vmax=1, extent=extent, interpolation="none")
+    image = axes.imshow(
+        np.sqrt(pooled), cmap="Blues", vmin=0, vmax=1, extent=extent, interpolation="none"
+    )
+    percents = {(percent / 100) ** 0.5: str(percent) for percent in (0, 5, 25, 50, 100)}
+    add_scale(axes, image, "Share of the true class (%)", percents)
     axes.set_xticks(ticks, names, rotation=0 if upright else 90)
     axes.set_yticks(ticks, names)
     axes.set(title=title, xlabel="Predicted", ylabel="True")
@@ -55,6 +67,11 @@ def plot_confusion(matrix: ArrayLike, labels: Sequence[str], title: str = "") ->
             colour = "white" if shares[row, column] > 0.4 else "black"
             count = f"{counts[row, column]:.0f}"
             axes.text(column, row, count, color=colour, size=7.5, ha="center", va="center")
+    figure.set_label(
+        "Each row is a true class, and each column what the system called it. The colour is the "
+        "share of the row, on a scale that is stretched to show rare errors, and any number is a "
+        "count. Whatever lies off the diagonal is an error."
+    )
     return figure
 
 
@@ -74,17 +91,21 @@ def plot_accuracy_against_snr(rows: Sequence[dict]) -> Figure:
             interval = [np.nan, np.nan] if row.get("ci95") is None else row["ci95"]
             systems.setdefault(row["system"], {})[snr] = [row["value"], *interval]
     snrs = sorted({snr for points in systems.values() for snr in points}, reverse=True)
-    figure, [axes] = _panels(1, (4.6, 3.2), right=0.8 + _inches(systems))
+    figure, [axes] = new_panels(1, (4.6, 3.2), right=0.8 + name_inches(systems))
     for i, points in enumerate(systems.values()):
         places = np.flatnonzero([snr in points for snr in snrs])
         value, low, high = 100 * np.array([points[snrs[place]] for place in places]).T
         x = places + 0.025 * (i - (len(systems) - 1) / 2)  # so that intervals do not overlap
-        axes.plot(x, value, marker="os^Dv"[i % 5], markersize=4, **_line(i))
-        axes.vlines(x, low, high, color=_line(i)["color"], linewidth=1, alpha=0.6)
+        axes.plot(x, value, marker="os^Dv"[i % 5], markersize=4, **line_style(i))
+        axes.vlines(x, low, high, color=line_style(i)["color"], linewidth=1, alpha=0.6)
     axes.set_xticks(range(len(snrs)), ["clean" if s == np.inf else f"{s:g}" for s in snrs])
     axes.set(xlabel="Signal-to-noise ratio (dB)", ylabel="Accuracy (%)")
     axes.grid(axis="y")
-    _legend(axes, systems)
+    add_legend(axes, systems)
+    figure.set_label(
+        "Noise grows to the right, in training and test alike. Higher is better, and a flatter "
+        "line suffers less from noise. Vertical bars are 95% intervals."
+    )
     return figure
 
 
@@ -101,7 +122,7 @@ def plot_atoms(
     'æ'
     """
     mels, columns = _mel(frequencies_hz), _columns(len(atoms))
-    figure, panels = _panels(len(atoms), (2.1, 1.25), columns, gap=(0.2, 0.4), right=1.0)
+    figure, panels = new_panels(len(atoms), (2.1, 1.25), columns, gap=(0.2, 0.4), right=1.0)
     for i, (axes, label) in enumerate(zip(panels, atoms, strict=True)):
         levels = np.concatenate([np.asarray(spectrum) for spectrum in mean_spectra.values()])
         floor, span = levels.min() - 1, np.ptp(levels) + 2
@@ -109,7 +130,7 @@ def plot_atoms(
         shown = np.asarray(atoms[label])[:ATOMS_SHOWN]
         for rank, atom in enumerate(shown):
             swing = 0.45 * atom / (np.abs(shown).max() or 1)
-            axes.plot(mels, floor + span * (0.5 + swing), linewidth=1.2, **_line(rank))
+            axes.plot(mels, floor + span * (0.5 + swing), linewidth=1.2, **line_style(rank))
         axes.set(title=label, xlim=(mels[0], mels[-1]), ylim=(floor, floor + span))
         axes.set(xticks=[], yticks=[])
         if i % columns == 0:
@@ -120,7 +141,12 @@ def plot_atoms(
             axes.set_xticks(_mel(hz), hz.astype(str))
             axes.set_xlabel("Frequency (Hz)")
     for axes in panels[:columns][-1:]:
-        _legend(axes, [f"atom {rank + 1}" for rank in range(len(axes.lines))])
+        add_legend(axes, [f"atom {rank + 1}" for rank in range(len(axes.lines))])
+    figure.set_label(
+        "Grey is the vowel's mean spectrum. Each line is an atom: a pattern across frequency "
+        "whose strength the model measures, numbered in the order chosen. Where a line swings is "
+        "where the model listens; its height has no unit."
+    )
     return figure
 
 
@@ -133,13 +159,19 @@ def plot_segment_atoms(frequencies_hz: ArrayLike, atoms: Mapping[str, ArrayLike]
     (-1.0, 1.0)
     """
     columns, hz = _columns(len(atoms)), _frequency_ticks(frequencies_hz)
-    figure, panels = _panels(len(atoms), (2.2, 1.15), columns, left=0.8, gap=(0.25, 0.4))
+    figure, panels = new_panels(
+        len(atoms), (2.2, 1.15), columns, left=0.8, right=SCALE_INCHES, gap=(0.25, 0.4)
+    )
     for i, (axes, label) in enumerate(zip(panels, atoms, strict=True)):
         shown = np.asarray(atoms[label], float)[:ATOMS_SHOWN]
         shown = shown / np.abs(shown).max((1, 2), keepdims=True).clip(1e-30)
         n, _, n_bands = shown.shape
         extent = (0.5, n + 0.5, -0.5, n_bands - 0.5)
-        _image(axes, shown.reshape(-1, n_bands), extent, cmap="RdBu_r", vmin=-1, vmax=1)
+        image = draw_frames(
+            axes, shown.reshape(-1, n_bands), extent, cmap="RdBu_r", vmin=-1, vmax=1
+        )
+        if i == min(columns, len(panels)) - 1:
+            add_scale(axes, image, "Weight", {-1: "−1", 0: "0", 1: "1"})
         axes.vlines(np.arange(1.5, n), *extent[2:], color="white", linewidth=3)
         axes.spines[:].set_visible(False)
         axes.set(title=label, xticks=[], yticks=[])
@@ -149,6 +181,11 @@ def plot_segment_atoms(frequencies_hz: ArrayLike, atoms: Mapping[str, ArrayLike]
             axes.set_ylabel("Frequency (Hz)")
         if i + columns >= len(panels):
             axes.set(xticks=range(1, n + 1), xlabel="Atom (time runs left to right)")
+    figure.set_label(
+        "Each patch is an atom: a pattern in time and frequency whose strength the model "
+        "measures, numbered in the order chosen. It weighs the energy in red places against that "
+        "in blue ones. Tilted stripes follow a moving formant."
+    )
     return figure
 
 
@@ -162,16 +199,21 @@ def plot_continuity_map(
     >>> figure.axes[0].lines[0].get_xydata().tolist()
     [[0.0, 0.0], [0.5, 0.8]]
     """
-    figure, [axes] = _panels(1, (4.2, 4.2))
+    figure, [axes] = new_panels(1, (4.2, 4.2))
     x, y = np.asarray(positions).T[:2]
     areas = np.minimum(4000 * np.asarray(weights) / np.sum(weights), 300)
     axes.scatter(x, y, areas + 2, color="#BBBBBB", alpha=0.7, linewidths=0)
     for i, path in enumerate(paths):
         x, y = np.asarray(path).T[:2]
-        axes.plot(x, y, marker="o", markevery=[0], markersize=5, linewidth=1.2, **_line(i))
+        axes.plot(x, y, marker="o", markevery=[0], markersize=5, linewidth=1.2, **line_style(i))
     axes.set_aspect("equal", adjustable="datalim")
     axes.set(xlabel="Map dimension 1", ylabel="Map dimension 2")
     axes.set_title("Components by weight; a dot starts each path")
+    figure.set_label(
+        "Each grey disc is a component of the model, sized by its use, and placed near those that"
+        " tend to come just before or after it. Each line is a recording's path, from its dot. "
+        "Smooth paths mean that the map has caught the order of sounds. The axes have no unit."
+    )
     return figure
 
 
@@ -183,19 +225,24 @@ def plot_det(curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Figure:
     >>> figure.axes[0].lines[0].get_xydata().round(1).tolist()
     [[0.0, -2.0], [-1.0, 0.0]]
     """
-    figure, [axes] = _panels(1, (3.8, 3.8), right=0.8 + _inches(curves))
+    figure, [axes] = new_panels(1, (3.8, 3.8), right=0.8 + name_inches(curves))
     limits = _deviates([0.0005, 0.6])
     for i, rates in enumerate(curves.values()):
         # Rates of zero lie at infinity. Drawn along the edge, a flawless system stays visible.
         x, y = (np.maximum(_deviates(rate), limits[0] + 0.02) for rate in rates)
-        axes.plot(x, y, **_line(i))
-    _legend(axes, curves)
+        axes.plot(x, y, **line_style(i))
+    add_legend(axes, curves)
     axes.plot(limits, limits, color=GREY, linewidth=1, zorder=1)
     percents = np.array([0.1, 0.5, 2, 5, 10, 20, 40])
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(_deviates(percents / 100), [f"{percent:g}" for percent in percents])
     axes.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="False rejects (%)")
     axes.grid()
+    figure.set_label(
+        "Each curve shows one system's two kinds of error as its threshold moves: impostors "
+        "accepted, and true speakers rejected. Nearer the lower left is better. A curve crosses "
+        "the grey diagonal at its equal error rate."
+    )
     return figure
 
 
@@ -208,14 +255,19 @@ def plot_training_curves(curves: Mapping[str, Sequence[float]]) -> Figure:
     [[1.0, -9.0], [2.0, -7.0]]
     """
     columns = 4
-    figure, panels = _panels(len(curves), (1.8, 1.2), columns, left=0.9, gap=(0.7, 0.65))
+    figure, panels = new_panels(len(curves), (1.8, 1.2), columns, left=0.9, gap=(0.7, 0.65))
     for i, (axes, (system, values)) in enumerate(zip(panels, curves.items(), strict=True)):
-        axes.plot(range(1, len(values) + 1), values, marker=".", markersize=4, **_line(0))
+        axes.plot(range(1, len(values) + 1), values, marker=".", markersize=4, **line_style(0))
         axes.set(title=system, xticks=[1, max(len(values), 1)])
         axes.yaxis.set_major_locator(MaxNLocator(3))
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.set_ylabel("Objective" if i % columns == 0 else "")
         axes.set_xlabel("Epoch" if i + columns >= len(panels) else "")
+    figure.set_label(
+        "How well each model fits its training data after each epoch; higher is better. A curve "
+        "that still climbs at its end may gain from more epochs. The panels have their own "
+        "scales, so they do not rank the systems."
+    )
     return figure
 
 
@@ -228,7 +280,7 @@ def plot_inspection(
     spectrogram: ArrayLike,
     title: str = "",
 ) -> Figure:
-    """A spectrogram [T, F] above its frame scores [T], with the suspect spans marked.
+    """A spectrogram [T, F] in dB above its frame scores [T], with the suspect spans marked.
 
     >>> figure = plot_inspection([0, 1, 2], [0, 5, 0], [(0.5, 1.5)], 3, np.eye(3))
     >>> figure.axes[1].lines[0].get_ydata().tolist()
@@ -236,12 +288,13 @@ def plot_inspection(
     """
     times = np.asarray(times_s)
     start, end = times[0], max(times[-1], times[0] + 0.01)
-    figure, [above, below] = _panels(2, (8.5, 1.6), gap=(0, 0.15), right=1.3)
-    frames = _pool(np.asarray(spectrogram), MAX_COLUMNS)
-    _image(above, frames, (start, end, 0, frames.shape[1]), cmap="Greys")
+    figure, [above, below] = new_panels(2, (8.5, 1.6), gap=(0, 0.15), right=1.3)
+    frames = pool_rows(np.asarray(spectrogram), MAX_COLUMNS)
+    image = draw_frames(above, frames, (start, end, 0, frames.shape[1]), cmap="Greys")
+    add_scale(above, image, "Level (dB)", {level: f"{level:.0f}" for level in image.get_clim()})
     above.set(title=title, ylabel="Band", xticks=[])
-    scores = _pool(np.asarray(frame_scores), MAX_COLUMNS)
-    below.plot(_pool(times, MAX_COLUMNS), scores, linewidth=1, **_line(0))
+    scores = pool_rows(np.asarray(frame_scores), MAX_COLUMNS)
+    below.plot(pool_rows(times, MAX_COLUMNS), scores, linewidth=1, **line_style(0))
     below.axhline(threshold, color="black", linestyle="--", linewidth=1)
     marks = below.broken_barh(
         [(first, last - first) for first, last in spans],
@@ -251,69 +304,17 @@ def plot_inspection(
         alpha=0.3,
     )
     below.set(xlim=(start, end), xlabel="Time (s)", ylabel="Frame score")
-    _legend(below, ["score", "threshold", "suspect"], marks)
+    add_legend(below, ["score", "threshold", "suspect"], marks)
+    figure.set_label(
+        "Above is the spectrogram, darker where louder. Below is how out of order each frame "
+        "looks. Shaded spans pass the dashed threshold, and are places to listen to."
+    )
     return figure
 
 
 def _columns(n: int) -> int:
     """Four panels a row, unless only three fill the last row."""
     return 3 if n % 4 and not n % 3 else 4
-
-
-def _panels(
-    n: int,
-    size: tuple[float, float],
-    columns: int = 1,
-    left: float = 0.7,
-    right: float = 0.25,
-    bottom: float = 0.6,
-    gap: tuple[float, float] = (0, 0),
-) -> tuple[Figure, list[Axes]]:
-    """`n` panels, filled in by rows. Sizes (width, height) and margins are in inches."""
-    columns, rows = max(min(n, columns), 1), max(-(-n // columns), 1)
-    width = left + columns * (size[0] + gap[0]) - gap[0] + right
-    height = bottom + rows * (size[1] + gap[1]) - gap[1] + 0.35
-    figure = Figure(figsize=(width, height))
-    for i in range(n):
-        x = left + i % columns * (size[0] + gap[0])
-        y = bottom + (rows - 1 - i // columns) * (size[1] + gap[1])
-        figure.add_axes((x / width, y / height, size[0] / width, size[1] / height))
-    return figure, figure.axes
-
-
-def _line(index: int) -> dict[str, Any]:
-    lap, colour = divmod(index, len(COLOURS))
-    return {"color": COLOURS[colour], "linestyle": DASHES[lap % len(DASHES)]}
-
-
-def _legend(axes: Axes, names: Iterable[str], *extra: Any) -> None:
-    """Name the lines, to the right. Unlike `label=`, this keeps names that start with `_`."""
-    axes.legend(
-        [*axes.lines, *extra], map(_shorten, names), loc="upper left", bbox_to_anchor=(1, 1)
-    )
-
-
-def _image(axes: Axes, frames: np.ndarray, extent: tuple, **colours: Any) -> None:
-    """Draw `frames` [time, band] with time across and the lowest band at the bottom."""
-    axes.imshow(
-        frames.T, extent=extent, origin="lower", aspect="auto", interpolation="none", **colours
-    )
-
-
-def _pool(values: np.ndarray, limit: int) -> np.ndarray:
-    """At most `limit` rows, each the maximum of a block, so that brief peaks survive."""
-    blocks = min(limit, len(values))
-    return np.maximum.reduceat(values, np.arange(blocks) * len(values) // blocks)
-
-
-def _shorten(name: str) -> str:
-    name = str(name).encode(errors="backslashreplace").decode()  # a folder's may not be UTF-8
-    return name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}"
-
-
-def _inches(names: Iterable[str]) -> float:
-    """Roughly the width of the longest name."""
-    return 0.085 * max((len(_shorten(name)) for name in names), default=0)
 
 
 def _mel(hz: ArrayLike) -> np.ndarray:

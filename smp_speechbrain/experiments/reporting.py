@@ -1,25 +1,31 @@
 """The report stage: several systems' results, compared, drawn and written."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from smp_speechbrain.dataio.outputs import Outputs
+from smp_speechbrain.dataio.atomic import encoded
 from smp_speechbrain.experiments import metrics, plots
+from smp_speechbrain.experiments.destinations import varying_files
 from smp_speechbrain.experiments.results import Results
-from smp_speechbrain.experiments.settings import REFINED
+from smp_speechbrain.experiments.settings import REFINED, Settings
+from smp_speechbrain.experiments.vowel_report import VowelReport, vowel_report
+from smp_speechbrain.phonetics.measurements import Measurements
+from smp_speechbrain.report.figures import FigureFiles
 from smp_speechbrain.report.page import render_report
 from smp_speechbrain.report.tables import csv_text, format_results, snr_db
 
+MEASUREMENTS = "work/vowels.npz"
 SYNTHETIC = (
     "The speech is synthetic. These figures show that the code runs, and say nothing about "
     "accuracy."
 )
 
 
-def write_report(task: str, systems: Mapping[str, Results], folder: Path, outputs: Outputs) -> str:
-    """Write the report and tables, with results.json last. Returns the summary to print."""
+def write_report(settings: Settings, systems: Mapping[str, Results], folder: Path) -> str:
+    """Write the report, figures and tables, with results.json last. Returns a summary to print."""
+    task, outputs = settings.task, settings.outputs
     about = next(iter(systems.values())).about
     rows = [
         {"system": name} | row | {"synthetic": about["synthetic"]}
@@ -34,8 +40,15 @@ def write_report(task: str, systems: Mapping[str, Results], folder: Path, output
     for results in systems.values():
         for title, records in results.tables.items():
             tables.setdefault(title, []).extend(records)
-    title, figures = f"{task.capitalize()}: {about['corpus']}", drawn(systems, rows)
-    page = render_report(title, rows, comparisons, figures, list(dict.fromkeys(notes)), tables)
+    figure_files, vowels = FigureFiles(), VowelReport()
+    if task == "vowels" and (folder / MEASUREMENTS).exists():
+        measured = Measurements.read(folder / MEASUREMENTS)
+        vowels = vowel_report(measured, systems, settings, figure_files)
+    title, figures = f"{task.capitalize()}: {about['corpus']}", drawn(systems, rows, vowels.order)
+    notes = list(dict.fromkeys(notes + vowels.notes))
+    page = render_report(
+        title, rows, comparisons, figures, notes, tables, vowels.sections, figure_files
+    )
     paragraphs = [f"# {task}: {about['corpus']}", format_results(rows), *advice, *warning]
     summary = "\n\n".join(filter(None, [*paragraphs, f"Report: {folder / 'report.html'}"]))
     texts = {"report.html": page, "results.md": summary + "\n"}
@@ -43,8 +56,15 @@ def write_report(task: str, systems: Mapping[str, Results], folder: Path, output
         texts["decisions.csv"] = _decisions_csv(systems)
     texts["comparisons.json"] = json.dumps(comparisons, indent=1) + "\n"
     texts["results.json"] = json.dumps(rows, indent=1) + "\n"
-    for name, text in texts.items():
-        outputs.write_text(folder / name, text)
+    files = (
+        figure_files.contents | vowels.files | {name: encoded(own) for name, own in texts.items()}
+    )
+    # Those of an earlier run would pass for this one's, and old audio would be shared unawares.
+    for path in varying_files(folder, task):
+        if path.relative_to(folder).as_posix() not in files and outputs.owns(path):
+            outputs.remove(path)
+    for name, content in files.items():
+        outputs.write_bytes(folder / name, content)
     return summary
 
 
@@ -64,14 +84,19 @@ def compare(systems: Mapping[str, Results]) -> list[dict[str, Any]]:
     return found
 
 
-def drawn(systems: Mapping[str, Results], rows: list[dict[str, Any]]) -> dict[str, plots.Figure]:
-    """The report's figures by caption. Those of a kind, whose captions start alike, adjoin."""
+def drawn(
+    systems: Mapping[str, Results], rows: list[dict[str, Any]], order: Sequence[str] = ()
+) -> dict[str, plots.Figure]:
+    """The report's figures by caption. Those of a kind, whose captions start alike, adjoin.
+
+    Confusions list the labels in this `order`, and then any others alphabetically.
+    """
     figures = {}
     for name, results in systems.items():
         for caption, (function, arguments) in results.figures.items():
             figures[caption] = getattr(plots, f"plot_{function}")(*arguments)
         if "clean" in results.decisions and (results.about["featured"] or len(systems) <= 2):
-            figures[f"Confusions of {name}"] = _plot_confusions(results)
+            figures[f"Confusions of {name}"] = _plot_confusions(results, order)
     conditions = {row["condition"] for row in rows}
     if sum(own == "clean" or snr_db(own) is not None for own in conditions) > 1:
         figures["Accuracy against SNR, retrained at each level"] = plots.plot_accuracy_against_snr(
@@ -85,10 +110,11 @@ def drawn(systems: Mapping[str, Results], rows: list[dict[str, Any]]) -> dict[st
     return figures
 
 
-def _plot_confusions(results: Results) -> plots.Figure:
+def _plot_confusions(results: Results, order: Sequence[str]) -> plots.Figure:
     chosen = results.decisions["clean"]
     truth = [results.clips[id][1] for id in chosen]
-    labels = sorted({*truth, *chosen.values()})
+    found = {*truth, *chosen.values()}
+    labels = [label for label in order if label in found] + sorted(found.difference(order))
     place = {label: i for i, label in enumerate(labels)}
     rows, columns = ([place[label] for label in own] for own in (truth, chosen.values()))
     return plots.plot_confusion(metrics.confusion(rows, columns, len(labels)), labels)

@@ -20,6 +20,7 @@ class Results:
     rows       those of results.json, without the system's name
     clips      each test clip's speaker and label, by id
     decisions  for each condition, the label chosen for each id
+    held_out   for vowels: the `labels`, and a row of `log_posteriors` for each of the `ids`
     figures    by caption, the name of a function in `plots` and its arguments
     tables     by title, records for the report's tables of measurements
     curve      the training objective by epoch
@@ -32,6 +33,7 @@ class Results:
     rows: list[dict[str, Any]] = field(default_factory=list)
     clips: dict[str, tuple[str, str]] = field(default_factory=dict)
     decisions: dict[str, dict[str, str]] = field(default_factory=dict)
+    held_out: dict[str, Any] = field(default_factory=dict)
     figures: dict[str, tuple[str, list[Any]]] = field(default_factory=dict)
     tables: dict[str, list[dict]] = field(default_factory=dict)
     curve: list[float] = field(default_factory=list)

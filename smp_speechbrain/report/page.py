@@ -1,23 +1,35 @@
 """An experiment's results as one HTML file, with no scripts and no external requests."""
 
-import io
-import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from jinja2 import Environment
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from smp_speechbrain.report.style import STYLE
-from smp_speechbrain.report.tables import comparison_table, legend, record_table, result_tables
+from smp_speechbrain.report.figures import FigureFiles, Picture, figure_to_svg
+from smp_speechbrain.report.tables import (
+    Table,
+    comparison_table,
+    legend,
+    record_table,
+    result_tables,
+)
 
-SVG_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.image_inline": True,
-    "svg.hashsalt": "report",  # the same figure gives the same text
-    "font.sans-serif": ["DejaVu Sans", "Arial"],  # every label repeats this list
-}
+__all__ = ["Section", "figure_to_svg", "render_report"]
+
+
+class Section(NamedTuple):
+    """A part of the page: paragraphs, then pictures, then tables.
+
+    `links` has the text and path of files that go with it.
+    """
+
+    title: str
+    paragraphs: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+    tables: Sequence[Table] = ()
+    links: Sequence[tuple[str, str]] = ()
+
 
 TEMPLATE = """\
 {% macro show(table) %}
@@ -32,13 +44,26 @@ TEMPLATE = """\
 </tbody>
 </table></div></section>
 {% endmacro %}
+{% macro draw(pictures) %}
+<div class="flow">
+{% for picture in pictures %}
+<figure><figcaption>{{ picture.caption }}</figcaption>{{ picture.svg | safe }}
+{% if picture.audio %}
+<audio controls preload="metadata" src="{{ picture.audio }}"></audio>
+{% endif %}
+<p>{{ picture.reading }} <small><a href="{{ picture.path | urlencode }}.svg">SVG</a>
+<a href="{{ picture.path | urlencode }}.pdf">PDF</a></small></p></figure>
+{% endfor %}
+</div>
+{% endmacro %}
 <!DOCTYPE html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline';
+               media-src 'self' file: data:">
 <link rel="icon" href="data:,">
 <title>{{ title }}</title>
 <style>
@@ -56,7 +81,11 @@ thead { border-bottom: 1px solid #1a1a1a; }
 tbody tr:nth-child(even) { background: #f4f6f8; }
 .flow { display: flex; flex-wrap: wrap; column-gap: 2rem; }
 figure, section { margin: 0; max-width: 100%; break-inside: avoid; }
-svg { max-width: 100%; height: auto; }
+svg { display: block; max-width: 100%; height: auto; }
+figure > :not(svg) { box-sizing: border-box; width: 0; min-width: 100%; }
+figure p { margin: 0.3rem 0; font-size: 0.9rem; }
+audio { height: 2rem; }
+nav a { margin-right: 1rem; }
 </style>
 </head>
 <body>
@@ -64,8 +93,22 @@ svg { max-width: 100%; height: auto; }
 {% if notes %}
 <ul>{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>
 {% endif %}
+{% if sections %}
+<nav>{% for section in sections %}<a href="#part{{ loop.index }}">{{ section.title }}</a>
+{% endfor %}<a href="#results">Results</a></nav>
+{% endif %}
+{% for section in sections %}
+<h2 id="part{{ loop.index }}">{{ section.title }}</h2>
+{% for paragraph in section.paragraphs %}<p>{{ paragraph }}</p>{% endfor %}
+{{ draw(section.pictures) }}
+{% for table in section.tables %}{{ show(table) }}{% endfor %}
+{% if section.links %}
+<ul>{% for text, path in section.links %}<li><a href="{{ path | urlencode }}">{{ text }}</a></li>
+{% endfor %}</ul>
+{% endif %}
+{% endfor %}
 {% if results %}
-<h2>Results</h2>
+<h2 id="results">Results</h2>
 <p>{{ legend }} Intervals resample speakers.</p>
 <div class="flow">{% for table in results %}{{ show(table) }}{% endfor %}</div>
 {% endif %}
@@ -80,11 +123,7 @@ difference, and is not corrected for the number of comparisons.</p>
 {% endif %}
 {% if figures %}
 <h2>Figures</h2>
-<div class="flow">
-{% for caption, svg in figures.items() %}
-<figure><figcaption>{{ caption }}</figcaption>{{ svg | safe }}</figure>
-{% endfor %}
-</div>
+{{ draw(figures) }}
 {% endif %}
 </body>
 </html>
@@ -98,15 +137,19 @@ def render_report(
     figures: Mapping[str, Figure],
     notes: Sequence[str],
     tables: Mapping[str, Sequence[dict]] | None = None,
+    sections: Sequence[Section] = (),
+    files: FigureFiles | None = None,
 ) -> str:
     """The report's HTML.
 
     `rows` are those of `results.json`. Each of `comparisons` holds system, baseline, condition,
-    difference, ci95 and p_value. The keys of `figures` and `tables` are their captions.
+    difference, ci95 and p_value. The keys of `figures` and `tables` are their captions. The
+    `sections` come before the results, and `files` receives the figures' SVG and PDF.
 
     >>> "<h1>i &amp; ɪ</h1>" in render_report("i & ɪ", [], [], {}, [])
     True
     """
+    files = files or FigureFiles()
     template = Environment(autoescape=True, trim_blocks=True).from_string(TEMPLATE)
     return template.render(
         title=title,
@@ -115,15 +158,6 @@ def render_report(
         results=result_tables(rows),
         comparisons=comparison_table(comparisons),
         tables=[record_table(name, records) for name, records in (tables or {}).items() if records],
-        figures={caption: figure_to_svg(figure) for caption, figure in figures.items()},
+        figures=[files.add(caption, figure) for caption, figure in figures.items()],
+        sections=sections,
     )
-
-
-def figure_to_svg(figure: Figure) -> str:
-    """An `<svg>` element whose text stays text, so that the viewer's fonts draw any script."""
-    text = io.StringIO()
-    with rc_context(STYLE | SVG_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(text, format="svg", metadata=metadata)
-    return "<svg" + text.getvalue().partition("<svg")[2]

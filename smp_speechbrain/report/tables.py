@@ -119,22 +119,30 @@ def records_csv(records: Sequence[dict[str, Any]]) -> str:
 
 
 def token_scores_csv(
-    clips: Sequence[Clip], labels: Sequence[str], posteriors: Sequence[list[float]]
+    clips: Sequence[Clip],
+    labels: Sequence[str],
+    posteriors: Sequence[list[float]],
+    measurements: Sequence[dict[str, Any]] | None = None,
 ) -> str:
-    """A line for each token, with its best label and every label's posterior.
+    """A line for each token, with its best label, every label's posterior, and its measurements.
 
     Tokens from one channel add the column `channel`, and those of several talkers `overlap`.
     """
     extras = [
         name for name in ("channel", "overlap") if any(getattr(c, name) is not None for c in clips)
     ]
+    measurements = measurements or [{}] * len(clips)
+    measured = list(dict.fromkeys(name for own in measurements for name in own))
     rows = (
         [c.id, c.source, c.speaker, c.start, c.end, c.label, labels[own.index(max(own))]]
         + [getattr(c, name) for name in extras]
         + [round(posterior, 5) for posterior in own]
-        for c, own in zip(clips, posteriors, strict=True)
+        + [values.get(name) for name in measured]
+        for c, own, values in zip(clips, posteriors, measurements, strict=True)
     )
-    return csv_text([*TOKEN_COLUMNS, *extras, *(f"P({label})" for label in labels)], rows)
+    return csv_text(
+        [*TOKEN_COLUMNS, *extras, *(f"P({label})" for label in labels), *measured], rows
+    )
 
 
 def _metric_table(metric: str, rows: Sequence[dict], timed: bool) -> Table:
