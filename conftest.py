@@ -3,10 +3,11 @@ import io
 import json
 import os
 import shutil
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -63,14 +64,32 @@ class Outcome(NamedTuple):
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+def _shorten_reports(stack):
+    from smp_speechbrain.experiments import experiment, reporting
+    from smp_speechbrain.report import figures
+
+    stack.enter_context(patch.object(experiment.Experiment, "measure_vowels", lambda _: None))
+    stack.enter_context(patch.object(reporting, "vowel_report", lambda *_: reporting.VowelReport()))
+    stack.enter_context(patch.object(figures, "figure_to_pdf", lambda _: b"%PDF"))
+
+
 class CommandLine:
-    """Runs `smp-speechbrain` in this process. Keyword arguments become `--key value`."""
+    """Runs `smp-speechbrain` in this process. Keyword arguments become `--key value`.
+
+    To save seconds a run, reports have no PDFs and no sections on the speakers' vowels, unless
+    they are `whole`.
+    """
+
+    def __init__(self, whole=False):
+        self.whole = whole or "SMP_WHOLE_REPORTS" in os.environ
 
     def run(self, *words, **options):
         from smp_speechbrain.cli import main
 
         out, err = io.StringIO(), io.StringIO()
-        with redirect_stdout(out), redirect_stderr(err):
+        with redirect_stdout(out), redirect_stderr(err), ExitStack() as stack:
+            if not self.whole:
+                _shorten_reports(stack)
             status = main([*map(str, words), *(f"--{k}={v}" for k, v in options.items())])
         return Outcome(status, out.getvalue(), err.getvalue())
 
@@ -113,6 +132,11 @@ class Rows(list):
 @pytest.fixture(scope="session")
 def cli():
     return CommandLine()
+
+
+@pytest.fixture(scope="session")
+def whole_cli():
+    return CommandLine(whole=True)
 
 
 @pytest.fixture(scope="session")

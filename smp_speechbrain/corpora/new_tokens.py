@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -82,7 +82,7 @@ class TokenSearch:
                 recordings.append(Recording(clip.whole(), label_file_of(clip), tokens))
         return recordings
 
-    def _clips(self, given: str, grids: GridFinder) -> list[Clip]:
+    def _clips(self, given: str, grids: GridFinder) -> Iterable[Clip]:
         """Whole recordings with their `label_file`, and clips that are tokens as they stand."""
         path = Path(os.path.abspath(given))
         if not path.exists():

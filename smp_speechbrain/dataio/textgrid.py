@@ -1,6 +1,7 @@
 """Tokens from the TextGrids that a user names, as files or as folders."""
 
 import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -70,7 +71,7 @@ class GridFinder:
         self.copies_folder = None if copies_folder is None else Path(copies_folder).resolve()
         self.grids_in = cache(self._grids_in)
 
-    def recordings(self, given: PathLike) -> list[Clip]:
+    def recordings(self, given: PathLike) -> Iterator[Clip]:
         """The recording of a TextGrid, or of each in a folder, with that as its `label_file`."""
         path = Path(os.path.abspath(given))
         if not path.exists():
@@ -84,17 +85,15 @@ class GridFinder:
             raise InputError(
                 f"{given}: no TextGrid here. Give a .TextGrid file, or a folder of them."
             )
-        for grid in (grid for grid, audio in pairs.items() if audio is None):
-            self.findings.problem(
-                "label files",
-                f"{grid}: has no recording of the same name. Put it beside it, give a folder "
-                "that holds both, or give the recordings' folder as --audio_folder.",
-            )
-        return [
-            Clip(audio.name, audio.path, "", "", label_file=grid)
-            for grid, audio in pairs.items()
-            if audio is not None
-        ]
+        for grid, audio in pairs.items():
+            if audio is None:
+                self.findings.problem(
+                    "label files",
+                    f"{grid}: has no recording of the same name. Put it beside it, give a folder "
+                    "that holds both, or give the recordings' folder as --audio_folder.",
+                )
+            else:
+                yield Clip(audio.name, audio.path, "", "", label_file=grid)
 
     def _grids_in(self, folder: Path, recursive: bool) -> dict[str, Entry | None]:
         """The path of each TextGrid, and its recording."""

@@ -50,7 +50,9 @@ def balanced_accuracy(correct: ArrayLike, labels: ArrayLike, speakers: ArrayLike
     draws = _speaker_draws(len(sums))
     with np.errstate(invalid="ignore"):  # a resample may lack a class
         means = np.nanmean((draws @ sums) / (draws @ counts), axis=1)
-    return _estimate((sums.sum(0) / counts.sum(0)).mean(), means, len(correct))
+    estimate = _estimate((sums.sum(0) / counts.sum(0)).mean(), means, len(correct))
+    # Resampling a lone speaker would give an interval of no width, which claims certainty.
+    return estimate if len(sums) > 1 else estimate._replace(ci95=None)
 
 
 def paired_difference(

@@ -8,6 +8,7 @@ from smp_speechbrain.experiments.destinations import OVERLAP_CSV
 from smp_speechbrain.experiments.vowel_plots import plot_overlap
 from smp_speechbrain.phonetics.overlap import (
     MERGED_BELOW,
+    MIN_MERGED_TOKENS,
     MIN_TOKENS,
     SIGNIFICANCE,
     Clouds,
@@ -28,7 +29,7 @@ METHOD = (
     "and near 1 when they do not touch. Here it is balanced, as if both vowels had as many tokens. "
     "The Bhattacharyya affinity runs the other way: 1 is full overlap. A pair is called merged if "
     f"its Pillai score is under {MERGED_BELOW} and a MANOVA finds no difference at "
-    f"p < {SIGNIFICANCE}, although there are tokens enough, about ten of each. It is close if the "
+    f"p < {SIGNIFICANCE}, with at least {MIN_MERGED_TOKENS} tokens of each. It is close if the "
     "score is that low but the difference is real. Vowels that differ only in length, in their "
     "glide or in nasality overlap here too, as reduced vowels do, so listen before you conclude."
 )

@@ -8,8 +8,9 @@ from scipy.special import betaincc
 from smp_speechbrain.phonetics.groups import group_means, group_sums
 
 MIN_TOKENS = 5  # of each vowel
+MIN_MERGED_TOKENS = 8  # with fewer, distinct vowels too often score low by chance
 MERGED_BELOW = 0.3  # the balanced Pillai score of means that are 1.3 standard deviations apart
-SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.01  # at 0.05, chance alone would split one true merger in twenty
 RIDGE = 1e-9  # keeps the covariance of identical tokens invertible
 
 
@@ -34,19 +35,19 @@ class Overlap(NamedTuple):
     p_value          of that trace, if the two vowels were one
     balanced_pillai  the trace if both had as many tokens; unequal numbers lower the plain one
     bhattacharyya    the affinity of the two Gaussians: 1 if they are the same, and 0 when apart
-    has_power        whether these many tokens would show a score of `MERGED_BELOW` to be real
+    fewest_tokens    the number in the smaller cloud
     """
 
     pillai: np.ndarray
     p_value: np.ndarray
     balanced_pillai: np.ndarray
     bhattacharyya: np.ndarray
-    has_power: np.ndarray
+    fewest_tokens: np.ndarray
 
     def verdicts(self) -> np.ndarray:
         """`merged`, `close`, `distinct`, or `unclear` where the tokens are too few to say."""
         differ, is_low = self.p_value < SIGNIFICANCE, self.balanced_pillai < MERGED_BELOW
-        conditions = [differ & is_low, differ, is_low & self.has_power]
+        conditions = [differ & is_low, differ, is_low & (self.fewest_tokens >= MIN_MERGED_TOKENS)]
         return np.select(conditions, ["close", "distinct", "merged"], "unclear")
 
 
@@ -76,19 +77,15 @@ def overlap(first: Clouds, second: Clouds) -> Overlap:
         pooled = share[:, None, None] * s1 + (1 - share[:, None, None]) * s2
         return (gap * np.linalg.solve(pooled, gap[..., None])[..., 0]).sum(1)
 
-    def trace_and_p(squared: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        eigenvalue = share * (1 - share) * squared
-        trace = eigenvalue / (1 + eigenvalue)
-        return trace, betaincc(n_dimensions / 2, (n_tokens - n_dimensions - 1) / 2, trace)
-
     share = first.counts / n_tokens
-    pillai, p_value = trace_and_p(squared_distance(share))
-    _, p_at_the_limit = trace_and_p(4 * MERGED_BELOW / (1 - MERGED_BELOW))
+    eigenvalue = share * (1 - share) * squared_distance(share)
+    pillai = eigenvalue / (1 + eigenvalue)
+    p_value = betaincc(n_dimensions / 2, (n_tokens - n_dimensions - 1) / 2, pillai)
     balanced = squared_distance(np.full(len(gap), 0.5))
     log_det1, log_det2, log_det = (np.linalg.slogdet(s)[1] for s in (s1, s2, (s1 + s2) / 2))
     affinity = np.exp(-balanced / 8 + (log_det1 + log_det2) / 4 - log_det / 2)
-    has_power = p_at_the_limit < SIGNIFICANCE
-    return Overlap(pillai, p_value, balanced / (4 + balanced), affinity, has_power)
+    fewest_tokens = np.minimum(first.counts, second.counts)
+    return Overlap(pillai, p_value, balanced / (4 + balanced), affinity, fewest_tokens)
 
 
 def vowel_pairs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -51,8 +51,12 @@ TEMPLATE = """\
 {% if picture.audio %}
 <audio controls preload="metadata" src="{{ picture.audio }}"></audio>
 {% endif %}
-<p>{{ picture.reading }} <small><a href="{{ picture.path | urlencode }}.svg">SVG</a>
-<a href="{{ picture.path | urlencode }}.pdf">PDF</a></small></p></figure>
+<p>{{ picture.reading }}
+{% if has_files %}
+<small><a href="{{ picture.path | urlencode }}.svg">SVG</a>
+<a href="{{ picture.path | urlencode }}.pdf">PDF</a></small>
+{% endif %}
+</p></figure>
 {% endfor %}
 </div>
 {% endmacro %}
@@ -144,12 +148,13 @@ def render_report(
 
     `rows` are those of `results.json`. Each of `comparisons` holds system, baseline, condition,
     difference, ci95 and p_value. The keys of `figures` and `tables` are their captions. The
-    `sections` come before the results, and `files` receives the figures' SVG and PDF.
+    `sections` come before the results, and `files` receives the figures' SVG and PDF, which
+    the page then links to.
 
     >>> "<h1>i &amp; ɪ</h1>" in render_report("i & ɪ", [], [], {}, [])
     True
     """
-    files = files or FigureFiles()
+    has_files, files = files is not None, files or FigureFiles()
     template = Environment(autoescape=True, trim_blocks=True).from_string(TEMPLATE)
     return template.render(
         title=title,
@@ -160,4 +165,5 @@ def render_report(
         tables=[record_table(name, records) for name, records in (tables or {}).items() if records],
         figures=[files.add(caption, figure) for caption, figure in figures.items()],
         sections=sections,
+        has_files=has_files,
     )

@@ -91,12 +91,16 @@ def test_a_label_that_one_fold_monopolises(study):
         ({"speaker_pattern": "("}, "unterminated"),
         ({"speaker_pattern": "bo"}, "has no group"),
         ({"speaker_pattern": "(bo|Al)"}, "José 王_list1.wav: does not match"),
-        ({"speaker_pattern": "(list)"}, "only the speaker 'list'"),
     ],
 )
 def test_wrong_settings_say_what_is_there(study, options, cause):
     with pytest.raises(InputError, match=cause):
         vowel_corpus(study, **options)
+
+
+def test_a_pattern_that_finds_one_speaker_says_so(study):
+    corpus = vowel_corpus(study, speaker_pattern="(list)")
+    assert any("only the speaker 'list'" in note for note in corpus.notes)
 
 
 def test_bad_textgrids_come_together(study):

@@ -29,7 +29,9 @@ def each(value):
     ],
 )
 def test_labels_are_shown_literally(draw):
-    text = " ".join(ElementTree.fromstring(figure_to_svg(draw())).itertext())
+    figure = draw()
+    text = " ".join(ElementTree.fromstring(figure_to_svg(figure)).itertext())
+    assert len(figure.get_label()) > 60  # how to read it
     assert [label for label in LABELS if label not in text] == []
 
 

@@ -1,6 +1,9 @@
 import re
 
+from matplotlib.figure import Figure
+
 from smp_speechbrain.experiments.plots import plot_confusion
+from smp_speechbrain.report.figures import FigureFiles
 from smp_speechbrain.report.page import render_report
 
 NAME = "<script>王</script>"
@@ -26,3 +29,10 @@ def test_report_is_escaped_self_contained_and_repeatable():
 def test_empty_sections_are_left_out():
     html = render_report("Vowels", [], [], {}, [], {"Atoms": []})
     assert "<h2" not in html and "<table" not in html
+
+
+def test_figures_files_are_named_safely_and_never_alike():
+    files, figure = FigureFiles(), Figure(figsize=(1, 1))
+    paths = [files.add(caption, figure).path for caption in ("../A b", "a/B", "?", "王" * 200)]
+    assert paths == ["figures/a_b", "figures/a_b_2", "figures/figure", "figures/" + "王" * 26]
+    assert files.contents["figures/a_b.pdf"] == files.contents["figures/a_b_2.pdf"]
