@@ -22,6 +22,7 @@ PITCH_MARGIN_SECONDS = 0.04  # around a token, so that its edges get frames too
 # ceiling = 5200 Hz × (F0 / 120 Hz) ** 0.2, since higher voices mostly have shorter vocal tracts
 REFERENCE_CEILING_HZ, REFERENCE_PITCH_HZ, CEILING_EXPONENT = 5200.0, 120.0, 0.2
 UNVOICED_CEILING_HZ = 5500.0  # Praat's default
+CEILING_TOKENS = 9  # at most these many, spread over the recording, give its F0
 CEILING_STEP_HZ = 50  # which makes a window a whole number of samples
 
 
@@ -79,7 +80,8 @@ def measure_pitch(
 
 def _ceiling_hz(samples: np.ndarray, rate: int, spans: np.ndarray) -> float:
     """The frequency below which this voice has five formants."""
-    sound = _windows_in_a_row(samples, rate, spans.mean(1), min(rate, 8000))
+    step = -(-len(spans) // CEILING_TOKENS)
+    sound = _windows_in_a_row(samples, rate, spans[::step].mean(1), min(rate, 8000))
     pitch = sound.to_pitch_ac(
         WINDOW_SECONDS,
         pitch_floor=PITCH_RANGE_HZ[0],

@@ -10,7 +10,7 @@ from typing import Self
 from zipfile import BadZipFile
 
 import numpy as np
-from scipy.signal import butter, sosfilt
+from scipy.signal import butter, lfilter
 from speechbrain.lobes.features import MFCC
 from tqdm import tqdm
 
@@ -111,7 +111,7 @@ class _Analyser:
             MFCC, rate, f_min=200, f_max=min(3500, top_hz), n_frames=3, span=0.5, n_cosines=1
         )
         band_hz = np.minimum(VOWEL_BAND_HZ, top_hz)
-        self.band_pass = butter(2, band_hz, "bandpass", fs=rate, output="sos")
+        self.band_pass = butter(2, band_hz, "bandpass", fs=rate)
 
     def __call__(self, tokens: Sequence[Clip], samples: np.ndarray) -> tuple[np.ndarray, ...]:
         excerpts = [Excerpt(samples, token.start, token.end) for token in tokens]
@@ -131,7 +131,7 @@ class _Analyser:
             end + SURROUNDINGS_SECONDS,
         )
         first, inner_first, inner_last, last = (max(0, int(time * self.rate)) for time in times)
-        power = sosfilt(self.band_pass, samples[first:last]) ** 2 + 1e-12
+        power = lfilter(*self.band_pass, samples[first:last]) ** 2 + 1e-12
         return 10 * np.log10(
             power[inner_first - first : inner_last - first + 1].mean() / power.mean()
         )

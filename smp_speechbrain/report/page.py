@@ -107,8 +107,11 @@ nav a { margin-right: 1rem; }
 {{ draw(section.pictures) }}
 {% for table in section.tables %}{{ show(table) }}{% endfor %}
 {% if section.links %}
-<ul>{% for text, path in section.links %}<li><a href="{{ path | urlencode }}">{{ text }}</a></li>
-{% endfor %}</ul>
+<ul class="flow">
+{% for text, path in section.links %}
+<li><a href="{{ path | urlencode }}">{{ text }}</a></li>
+{% endfor %}
+</ul>
 {% endif %}
 {% endfor %}
 {% if results %}

@@ -177,7 +177,7 @@ def test_phn_files_give_words_and_praat_gives_formants(classify, sentence, synth
     truth = [known[f"{row['speaker']}-{row['id'].lower()}"][0] for row in rows]
     found = [[float(row[f"F{n}_50"]) for n in (1, 2, 3)] for row in rows]
     assert np.median(np.abs(np.divide(found, truth) - 1)) < 0.05
-    assert 140 < np.median([float(row["F0_20"]) for row in rows if row["F0_20"]]) < 270
+    assert 85 < np.median([float(row["F0_20"]) for row in rows if row["F0_20"]]) < 150  # a man
 
 
 def test_without_praat_the_table_lacks_only_its_columns(cli, model, odd_grid, monkeypatch):
