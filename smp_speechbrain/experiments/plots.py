@@ -210,9 +210,9 @@ def plot_continuity_map(
     axes.set(xlabel="Map dimension 1", ylabel="Map dimension 2")
     axes.set_title("Components by weight; a dot starts each path")
     figure.set_label(
-        "Each grey disc is a component of the model, sized by its use, and placed near those that"
-        " tend to come just before or after it. Each line is a recording's path, from its dot. "
-        "Smooth paths mean that the map has caught the order of sounds. The axes have no unit."
+        "Each grey disc is a component of the model, sized by its use. Components that tend to "
+        "follow each other in time lie close together. Each line is the smooth path that the model "
+        "finds for a recording, from its dot. The axes have no unit."
     )
     return figure
 

@@ -134,7 +134,7 @@ def plot_token(samples: np.ndarray, rate: int, offset: float, start: float, end:
     hertz, _, power = spectrogram(emphasised, rate, "hann", window, overlap, 2 * window)
     decibels = 10 * np.log10(power[hertz <= SPECTROGRAM_TOP_HZ] + 1e-20)
     levels = np.round((decibels - decibels.max()) / 2) * 2  # fewer greys make a smaller file
-    figure, [axes] = new_panels(1, (2.7, 1.4), left=0.45, right=0.65, bottom=0.45, top=0.1)
+    figure, [axes] = new_panels(1, (2.6, 1.4), left=0.45, right=0.75, bottom=0.45, top=0.1)
     extent = (offset, offset + len(samples) / rate, 0, hertz[len(decibels) - 1] / 1000)
     image = draw_frames(axes, levels.T, extent, cmap="Greys", vmin=-SPECTROGRAM_RANGE_DB, vmax=0)
     axes.vlines([start, end], *extent[2:], color=COLOURS[1], linewidth=1.5)

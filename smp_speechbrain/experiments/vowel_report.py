@@ -77,7 +77,7 @@ def _space_section(space: VowelSpace, files: FigureFiles) -> Section:
             f"This section and the next leave out {space.n_left_out:,} of "
             f"{space.n_left_out + len(space.points):,} tokens, which could not be measured or lie "
             f"over {STRAY_DEVIATIONS:g} standard deviations from their speaker's median of that "
-            "vowel."
+            "vowel. Where speakers are pooled, the same is done with the median of them all."
         )
     everyone = f"All {len(names):,} speakers" if len(names) > 1 else names[0]
     pictures = [files.add(everyone, plot_vowel_space(space), "vowel space")]

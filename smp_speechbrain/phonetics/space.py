@@ -79,16 +79,22 @@ def strays(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Which points lie far from the median of their cell, such as one speaker's vowel.
 
     These are mostly formants that Praat mistook for others, and one of them would make two distinct
-    vowels seem to overlap. The standard deviation is a robust one, of all the cells together.
+    vowels seem to overlap. The standard deviation is a robust one: the cell's own, or that of all
+    the cells if it is larger, since a few tokens may agree by chance.
     """
     cells = np.unique(cells, return_inverse=True)[1]
     counts = np.bincount(cells)
     is_judged = counts[cells] >= MIN_TOKENS
     if not is_judged.any():
         return is_judged
-    by_cell = np.split(points[np.argsort(cells)], counts.cumsum()[:-1])
-    distances = np.abs(points - np.array([np.median(own, 0) for own in by_cell])[cells])
-    deviations = MAD_TO_DEVIATION * np.median(distances[is_judged], 0)
+
+    def cell_medians(values: np.ndarray) -> np.ndarray:
+        by_cell = np.split(values[np.argsort(cells)], counts.cumsum()[:-1])
+        return np.array([np.median(own, 0) for own in by_cell])[cells]
+
+    distances = np.abs(points - cell_medians(points))
+    typical = np.maximum(cell_medians(distances), np.median(distances[is_judged], 0))
+    deviations = MAD_TO_DEVIATION * typical
     return is_judged & (distances > STRAY_DEVIATIONS * deviations).any(1)
 
 

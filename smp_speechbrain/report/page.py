@@ -87,6 +87,7 @@ tbody tr:nth-child(even) { background: #f4f6f8; }
 figure, section { margin: 0; max-width: 100%; break-inside: avoid; }
 svg { display: block; max-width: 100%; height: auto; }
 figure > :not(svg) { box-sizing: border-box; width: 0; min-width: 100%; }
+figure { min-width: min(22rem, 100%); }
 figure p { margin: 0.3rem 0; font-size: 0.9rem; }
 audio { height: 2rem; }
 nav a { margin-right: 1rem; }

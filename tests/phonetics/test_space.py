@@ -1,10 +1,12 @@
+import kaldi_native_io
 import numpy as np
 import pytest
 
+from smp_speechbrain.corpora import checked_clips
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.phonetics.context import Context
 from smp_speechbrain.phonetics.groups import speaker_offsets
-from smp_speechbrain.phonetics.measurements import Measurements
+from smp_speechbrain.phonetics.measurements import Measurements, measure_tokens
 from smp_speechbrain.phonetics.order import chart_order
 from smp_speechbrain.phonetics.space import VowelSpace
 
@@ -44,3 +46,19 @@ def test_a_speakers_offset_does_not_depend_on_which_vowels_they_said():
     values = (10.0 * vowels + speakers)[:, None]
     offsets = speaker_offsets(values, speakers, vowels)
     assert offsets[-1, 0] - offsets[0, 0] == pytest.approx(1, abs=0.001)
+
+
+def test_stored_features_are_measured_and_give_a_space(tmp_path):
+    rng, tokens = np.random.default_rng(0), []
+    with kaldi_native_io.FloatMatrixWriter(f"ark,scp:{tmp_path}/a.ark,{tmp_path}/a.scp") as ark:
+        for k in range(20):
+            ark.write(f"t{k:02d}", rng.normal(9 * (k % 2), size=(4, 3)).astype(np.float32))
+    for k, line in enumerate((tmp_path / "a.scp").read_text().splitlines()):
+        tokens.append(Clip(*line.split(), "anna", ["iy", "aa"][k % 2], kind="features"))
+    corpus = checked_clips(tokens, tokens=True)
+    (tmp_path / "m.npz").write_bytes(
+        measure_tokens(corpus.splits[0].train, corpus, None).to_bytes()
+    )
+    space = VowelSpace.of(Measurements.read(tmp_path / "m.npz"))
+    assert not space.is_formants and space.labels == ["iy", "aa"]
+    assert np.linalg.norm(np.diff(space.speaker_clouds.means, axis=0)) == pytest.approx(2, abs=0.05)
