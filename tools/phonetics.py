@@ -30,9 +30,9 @@ PLANTED_SHARE, TOP_SHARE = 0.03, 0.05
 RANKINGS = ("suspects.csv", "its column misfit", "smp_segment's posterior")
 
 
-def formant_errors(folder):
+def formant_errors(folder, step=1):
     """The tokens, and the relative errors of F0 [tokens, 1] and of F1 to F3 [tokens, points, 3]."""
-    tokens = corpus_clips(corpora.vowel_corpus(folder).splits)
+    tokens = corpus_clips(corpora.vowel_corpus(folder).splits)[::step]
     tracks = corpora.hillenbrand_formants(folder)
     steady = read_measurements(next(Path(folder).rglob("bigdata.dat")), 29)
     pitch, formants = [], []

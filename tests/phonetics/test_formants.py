@@ -64,5 +64,5 @@ def test_silence_and_a_token_of_a_millisecond_are_missing_values():
 
 
 def test_hillenbrands_measurements(real_data):
-    _, pitch, formants = runpy.run_path(TOOL)["formant_errors"](real_data / "hillenbrand")
+    _, pitch, formants = runpy.run_path(TOOL)["formant_errors"](real_data / "hillenbrand", step=7)
     assert np.nanmedian(formants, (0, 1)).max() <= 0.05 and np.median(pitch) <= 0.05

@@ -1,11 +1,14 @@
-import runpy
-from pathlib import Path
+import random
+from dataclasses import replace
 
 import numpy as np
-import pytest
 from scipy.special import log_softmax
 
+from smp_speechbrain.corpora import TIMIT_VOWELS
 from smp_speechbrain.dataio.clips import Clip
+from smp_speechbrain.experiments.reporting import MEASUREMENTS
+from smp_speechbrain.experiments.results import Results
+from smp_speechbrain.experiments.suspect_report import ranked_suspects
 from smp_speechbrain.phonetics import suspects
 from smp_speechbrain.phonetics.context import Context
 from smp_speechbrain.phonetics.measurements import Measurements
@@ -67,11 +70,21 @@ def test_stacking_recovers_the_weights_that_made_the_labels():
     assert np.abs(np.exp(suspects.stacked(evidence, vowels)) - np.exp(truth)).mean() < 0.02
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_errors_planted_in_the_timit_sample(real_data):
-    tool = runpy.run_path(Path(__file__).parents[2] / "tools/phonetics.py")
-    shares = [
-        tool["found_shares"](real_data / "timit_sample", "label", seed, systems="smp_segment")[0]
-        for seed in range(3)
-    ]
-    assert np.mean(shares) >= 0.8
+def test_labels_changed_in_the_timit_sample(whole_cli, real_data, tmp_path):
+    """To train only once, this changes them after training. tools/phonetics.py does it before."""
+    options = {"data_folder": real_data / "timit_sample", "output_folder": tmp_path}
+    options |= {"systems": "smp_segment", "snrs": "clean", "unseen_snrs": ""}
+    for stage in ("train", "score"):
+        whole_cli("vowels", **options, stage=stage)
+    measured = Measurements.read(tmp_path / MEASUREMENTS)
+    systems = {"smp_segment": Results.read(tmp_path / "scores/smp_segment.json")}
+    rng, n_tokens, found = random.Random(0), len(measured.tokens), []
+    for _ in range(10):
+        wrong = {
+            token.id: replace(token, label=rng.choice(sorted({*TIMIT_VOWELS} - {token.label})))
+            for token in rng.sample(measured.tokens, round(0.03 * n_tokens))
+        }
+        spoilt = replace(measured, tokens=[wrong.get(own.id, own) for own in measured.tokens])
+        top = ranked_suspects(spoilt, systems)[: round(0.05 * n_tokens)]
+        found.append(sum(suspect.token.id in wrong for suspect in top) / len(wrong))
+    assert np.mean(found) >= 0.8
