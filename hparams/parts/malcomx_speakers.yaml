@@ -18,6 +18,8 @@ realign: false              # true finds each path with the speaker's own means,
                             # MapMeans too, which is slower; false finds it with the UBM's
 shortlist: 5                # in identification, paths are scored for only this many best speakers;
                             # more are slower. Verification does not use it
+beam: null                  # nats a frame; a speaker who is further behind the best without paths
+                            # is left off the shortlist. More is slower, and null leaves nobody off
 n_drift: 24                 # the drift lets the Gaussians' means wander slowly during a recording,
                             # in this many shared directions and as many of the speaker's; 0 is off
 drift_spacing: 25           # frames between the points that fix the drift; fewer let it move faster
@@ -40,6 +42,7 @@ model: !new:smp_speechbrain.GMMBackEnd
     persistence: !ref <persistence>
     reach: !ref <reach>
     shortlist: !ref <shortlist>
+    beam: !ref <beam>
     terms:
         - !new:smp_speechbrain.MapMeans  # the speaker's MAP-adapted means
             relevance: !ref <relevance>

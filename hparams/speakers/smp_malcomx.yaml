@@ -17,3 +17,5 @@ n_dimensions: 8             # dimensions of the continuity map, the space in whi
 n_drift: 24                 # factors of the time-varying offset of the means: this many global
                             # ones, and as many for each speaker; 0 is off
 number_of_epochs: 3         # the most passes of EM over the training data
+beam: 1.0                   # nats a frame; a speaker who is further behind the best without paths
+                            # is left off the shortlist. More is slower, and null leaves nobody off

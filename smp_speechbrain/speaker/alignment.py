@@ -36,6 +36,12 @@ class Alignment:
         weights = self.weights * shares
         return kernels.grouped_sums(self.posteriors, self.frames, weights, groups, n_groups)
 
+    def select(self, index: Tensor) -> "Alignment":
+        """Of the recordings `index` alone."""
+        rows, by_frame = self.batch.rows(index), (self.frames, self.log_joints, self.posteriors)
+        parts = (values.index_select(0, rows) for values in (*by_frame, self.weights))
+        return Alignment(self.batch.select(index), *parts)
+
     @cached_property
     def recording_statistics(self) -> Tensor:
         """Each recording's Baum-Welch statistics, [B, C, 1 + D]."""

@@ -51,6 +51,9 @@ class GMMBackEnd(SpeakerBackEnd):
     shortlist : int, default 5
         In identification, the number of speakers for whom the costly terms, the paths, are
         computed. The cheap terms pick them. It has no effect on `score_pairs`.
+    beam : float or None, default None
+        Leaves a speaker off the shortlist if the cheap terms put them more than so many nats a
+        frame behind the best. Where one speaker is far ahead, that saves most of the time.
 
     >>> generator = torch.Generator().manual_seed(0)
     >>> feats = torch.randn(3, 200, 2, generator=generator) + torch.arange(3.0)[:, None, None]
@@ -72,12 +75,14 @@ class GMMBackEnd(SpeakerBackEnd):
         persistence: float = 0.0,
         reach: int = 50,
         shortlist: int = 5,
+        beam: float | None = None,
     ) -> None:
         super().__init__()
         require_at_least(1e-3, acoustic_scale=acoustic_scale)
         require_at_least(0.0, persistence=persistence)
         require_at_least(0, reach=reach)
         require_at_least(1, shortlist=shortlist)
+        require_at_least(0.0, beam=beam or 0.0)
         _require_universal(universal, acoustic_scale)
         _require_terms(terms, has_map=isinstance(universal, MalcomX))
         self.universal = universal
@@ -85,7 +90,7 @@ class GMMBackEnd(SpeakerBackEnd):
         self.acoustic_scale = acoustic_scale
         self.persistence = persistence
         self.reach = reach
-        self.shortlist = shortlist
+        self.shortlist, self.beam = shortlist, beam
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"terms": list(self.terms)}
@@ -221,14 +226,23 @@ class GMMBackEnd(SpeakerBackEnd):
         ratios = sum(cheap.values(), ratios)
         final_terms = _unreplaced(context.terms)
         if remaining_terms := [term for term in final_terms if term not in cheap]:
-            # With no cheap term to pick a shortlist, everybody is on it.
-            size = min(self.shortlist, len(gallery)) if cheap else len(gallery)
-            best = ratios.topk(size).indices
-            exact = _candidate_ratios(remaining_terms, context, alignment, gallery, best)
-            exact += sum(cheap[term].gather(1, best) for term in final_terms if term in cheap)
-            ceiling = exact.amin(1, keepdim=True) - SHORTLIST_MARGIN
-            ratios = ratios.minimum(ceiling).scatter_(1, best, exact)
+            kept = sum((cheap[term] for term in final_terms if term in cheap), 0 * ratios)
+            sizes = self._shortlist_sizes(_per_frame(ratios, alignment), bool(cheap))
+            for size in sizes.unique().tolist():
+                rows = (sizes == size).nonzero()[:, 0]
+                own = alignment if len(rows) == len(sizes) else alignment.select(rows)
+                best = ratios[rows].topk(size).indices
+                exact = _candidate_ratios(remaining_terms, context, own, gallery, best)
+                exact += kept[rows].gather(1, best)
+                ceiling = exact.amin(1, keepdim=True) - SHORTLIST_MARGIN
+                ratios[rows] = ratios[rows].minimum(ceiling).scatter_(1, best, exact)
         return _per_frame(ratios, alignment)
+
+    def _shortlist_sizes(self, cheap_scores: Tensor, has_cheap_terms: bool) -> Tensor:
+        """For each recording [B]. With no cheap term to pick a shortlist, everybody is on it."""
+        behind = cheap_scores.amax(1, keepdim=True) - cheap_scores
+        sizes = (behind <= (torch.inf if self.beam is None else self.beam)).sum(1)
+        return sizes.clamp(1, self.shortlist) if has_cheap_terms else sizes
 
     def alternative_scores(self, batch: Batch, gallery: Gallery) -> dict[str, Tensor]:
         """With the paper's path, the scores by Eq. 11, whose `agreement` with Eq. 5 is Eq. 14."""

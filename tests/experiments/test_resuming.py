@@ -1,16 +1,21 @@
+import ast
 import itertools
 import json
 import multiprocessing
 import os
 import random
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+
+from smp_speechbrain.dataio import cache
 
 QUICK = {
     **{"systems": "smp_malcomx", "n_mels": 16, "n_atoms": 6, "n_components": 2, "hop_length": 40},
@@ -167,3 +172,14 @@ def test_two_processes_give_the_results_of_one(cli, tmp_path):
     assert values == pytest.approx([row["value"] for row in rows], abs=1e-3)
     states = (torch.load(f / "models/smp_malcomx/model.ckpt") for f in (two, tmp_path / "one"))
     torch.testing.assert_close(*(s["state"] for s in states), atol=1e-3, rtol=1e-3)
+
+
+def test_only_comments_leave_the_digest_of_the_code_alone():
+    root = Path(cache.__file__).parents[1]
+    for path in [*root.glob("dataio/*.py"), root / "report/page.py"]:
+        source = path.read_text("utf-8")
+        bare = cache.without_comments(source)
+        assert cache.without_comments(f"# it's new\n{source}\n\n# \"so is this") == bare
+        # Blank lines go from long strings too, so their white space is not compared.
+        trees = [re.sub(r"\\n|\s", "", ast.dump(ast.parse(text))) for text in (source, bare)]
+        assert trees[0] == trees[1], path

@@ -204,3 +204,15 @@ def test_shared_training_resumes_and_leaves_no_speakers_in_the_back_end(interrup
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake(oracle.ubm("full"))
+
+
+@pytest.mark.parametrize("beam", [0.0, 0.3, 1e9])
+def test_a_beam_is_a_shortlist_of_each_recordings_own_length(beam):
+    back_end, gallery = trained(oracle.ubm("diagonal"), [smp.MapMeans(), smp.MeanPath(2, 10)])
+    cheap = smp.GMMBackEnd(**back_end.settings() | {"terms": [back_end.terms[0]]})
+    plain = cheap.identification_scores(TEST, gallery)
+    sizes = (plain >= plain.amax(1, keepdim=True) - beam).sum(1).tolist()
+    back_end.beam = beam
+    found, back_end.beam = back_end.identification_scores(TEST, gallery), None
+    for row, back_end.shortlist in enumerate(sizes):
+        assert_same(found[row], back_end.identification_scores(TEST, gallery)[row])
