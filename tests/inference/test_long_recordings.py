@@ -1,5 +1,7 @@
 """Here a recording is long from a few seconds on."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -31,7 +33,8 @@ def test_the_sample_is_of_the_speech_wherever_that_is(sentences, n_sentences):
 
 @pytest.mark.parametrize("n_samples", [7 * RATE, 9 * RATE, 10 * RATE + 77])
 def test_sections_give_every_frame_its_own_score(sentences, n_samples):
-    system = AnomalySystem("anomalies", SpeechFrames(LogMel), None, FrameDistance(reach=3))
+    front_end = SpeechFrames(partial(LogMel, top_db=200))  # no floor that follows the peak
+    system = AnomalySystem("anomalies", front_end, None, FrameDistance(reach=3))
     samples = np.concatenate(sentences)[:n_samples]
     [whole] = system.inspect(system.features([Excerpt(system.read(samples, RATE))]))
     found = system.inspect_sections(system.sections(samples, RATE))

@@ -208,7 +208,8 @@ def test_mistakes_are_explained(mistake, message):
 
 @pytest.mark.parametrize("beam", [0.0, 0.3, 1e9])
 def test_a_beam_is_a_shortlist_of_each_recordings_own_length(beam):
-    back_end, gallery = trained(oracle.ubm("diagonal"), [smp.MapMeans(), smp.MeanPath(2, 10)])
+    terms = [smp.MapMeans(), smp.MeanPath(2, 10)]
+    back_end, gallery = oracle.trained(oracle.ubm("diagonal"), terms)
     cheap = smp.GMMBackEnd(**back_end.settings() | {"terms": [back_end.terms[0]]})
     plain = cheap.identification_scores(TEST, gallery)
     sizes = (plain >= plain.amax(1, keepdim=True) - beam).sum(1).tolist()
