@@ -6,15 +6,12 @@ FOLDER gets the corpora and the runs: about 2.5 GB for every 630 speakers.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import torch
+from benchmarks.workloads import command
 
 from smp_speechbrain.dataio.synthetic import write_corpus
 from smp_speechbrain.inference import storage
@@ -24,14 +21,8 @@ ENROLLED = 10_000
 
 def measure(title: str, *arguments: object) -> None:
     """Run a command, and print its time and peak resident memory."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "smp_speechbrain", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{title}: failed")
-    gigabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    print(f"| {title} | {time.perf_counter() - start:.0f} s | {gigabytes:.2f} GB |", flush=True)
+    run = command(*arguments)
+    print(f"| {title} | {run.seconds:.0f} s | {run.gigabytes:.2f} GB |", flush=True)
 
 
 def use_model(model: Path, corpus: Path, folder: Path) -> None:

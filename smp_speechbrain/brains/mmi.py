@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from smp_speechbrain.brains.base import BatchBrain
+from smp_speechbrain.brains.distributed import add_across, rank_and_size
 from smp_speechbrain.brains.em import as_epoch_counter
 from smp_speechbrain.brains.minibatches import Minibatches
 from smp_speechbrain.errors import InputError
@@ -58,7 +59,7 @@ class MMIBrain(BatchBrain):
     `modules["model"]` is a fitted `GaussianClassifier`, `SMPClassifier`, `HMMClassifier` or
     `WordModels`. It takes the data that `EMBrain` does, with one step for each epoch. Given
     `Minibatches`, it takes a step for each of those, at a rate that falls to 0 by the last epoch.
-    Every process does the same work.
+    Under `torchrun`, the processes share each minibatch, and add up their gradients.
 
     With a validation set, training stops after `patience` epochs without a better loss, and the
     model gets the parameters of `best_epoch`: 0 if no step helped.
@@ -101,6 +102,7 @@ class MMIBrain(BatchBrain):
     ) -> None:
         """Refine the model in place."""
         self.n_steps = 0  # that the learning rate is scheduled over
+        self.shares_minibatches = isinstance(train_set, Minibatches) and rank_and_size()[1] > 1
         if isinstance(train_set, Minibatches):
             labels = train_set.pool.classes
             self.n_steps = len(train_set) * as_epoch_counter(epoch_counter).limit
@@ -125,7 +127,7 @@ class MMIBrain(BatchBrain):
         self.model.load_state_dict(self.model.state_dict() | self.best)
 
     def on_fit_start(self) -> None:
-        """Only the steps are trained. The processes exchange nothing, as all have the same data."""
+        """Only the steps are trained. `optimizers_step` does what DDP would."""
         self.optimizer = self.opt_class(self.modules.refinement.parameters())
         self.optimizers_dict = {"opt_class": self.optimizer}
         self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, self._rate)
@@ -133,6 +135,14 @@ class MMIBrain(BatchBrain):
     def make_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         is_ready = isinstance(dataset, Minibatches)
         return dataset if is_ready else super().make_dataloader(dataset, *args, **kwargs)
+
+    def optimizers_step(self) -> None:
+        if self.shares_minibatches:
+            steps = self.modules.refinement.steps
+            gradients = {name: own.grad for name, own in steps.items() if own.grad is not None}
+            for name, total in add_across(gradients, self.device).items():
+                gradients[name].copy_(total)
+        super().optimizers_step()
 
     def on_fit_batch_end(self, batch: Any, outputs: Any, loss: Any, should_step: bool) -> None:
         if should_step:
@@ -142,19 +152,25 @@ class MMIBrain(BatchBrain):
         """The cross-entropy of the classes' posteriors, given a batch's features."""
         batch = self.packed(predictions, batch)
         batch.require_classes(self.model.n_classes)
+        share = 1.0
+        if self.shares_minibatches and stage == sb.Stage.TRAIN:
+            batch, share = _own_part(batch)
         log_joints = self.modules.refinement(batch) + self.log_priors
         # Frames are not independent, so a long sequence's raw posterior would be saturated.
         logits = log_joints * batch.n_frames[:, None] ** -0.75
         loss = nn.functional.cross_entropy(logits, batch.classes, reduction="sum")
         self.total += loss.detach()
         self.count += len(batch)
-        return loss * self.grad_accumulation_factor / self.items_a_step
+        return share * loss * self.grad_accumulation_factor / self.items_a_step
 
     def on_stage_start(self, stage: sb.Stage, epoch: int | None = None) -> None:
         self.total, self.count = self.log_priors.new_zeros(()), 0
 
     def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int | None = None) -> None:
-        loss = float(self.total) / self.count
+        totals = {"loss": self.total, "count": self.total.new_tensor(self.count)}
+        if self.shares_minibatches:
+            totals = add_across(totals, self.device)
+        loss = float(totals["loss"] / totals["count"])
         improved = stage == sb.Stage.VALID and loss < self.best_loss
         if improved or not self.validates:
             self.best_epoch, self.best_loss = epoch or 0, loss
@@ -172,3 +188,11 @@ class MMIBrain(BatchBrain):
             yield epoch
             if epoch - self.best_epoch >= getattr(self.hparams, "patience", 5):
                 return
+
+
+def _own_part(batch: Batch) -> tuple[Batch, float]:
+    """This process's sequences and their weight. Too few to divide, they are everybody's."""
+    rank, size = rank_and_size()
+    if len(batch) < size:
+        return batch, 1 / size
+    return batch.select(torch.arange(rank, len(batch), size, device=batch.frames.device)), 1.0

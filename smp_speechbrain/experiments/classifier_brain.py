@@ -115,7 +115,7 @@ class ClassifierBrain(TaskBrain):
         epochs = self.option("mmi_epochs", 0)
         minibatches = Minibatches(
             batches(self.train_clips),
-            self.option("mmi_batch_size", 256),
+            self.option("mmi_batch_size", 512),
             math.ceil(self.option("mmi_steps", 240) / epochs),
             self.option("mmi_noise", 0.0),
             self.option("seed", 0),

@@ -18,6 +18,7 @@ from smp_speechbrain.dataio.audio import clip_cutter, read_clip, read_recording
 from smp_speechbrain.dataio.cache import Dataset, digest, fingerprint, read_shard, shard_ranges
 from smp_speechbrain.dataio.clips import Clip, Corpus
 from smp_speechbrain.dataio.findings import Findings
+from smp_speechbrain.dataio.held import HeldAudio
 from smp_speechbrain.dataio.kaldi import read_features
 from smp_speechbrain.errors import InputError
 from smp_speechbrain.experiments.progress import progress
@@ -28,7 +29,6 @@ from smp_speechbrain.mixture.batch import Batch
 SHARD_SECONDS = 200.0
 CONTEXT_SHARD_SECONDS = 1000.0  # tokens are a small part of their recordings
 SHORT_SECONDS = 20.0  # a recording up to this length is decoded once for all its segments
-HELD_AUDIO_BYTES = 2**29  # recordings that are read again for each noise level
 
 
 class Degradation(NamedTuple):
@@ -54,8 +54,7 @@ class FeatureStore:
         self.seconds: dict[str, float] = {}
         self.noises: dict[Any, np.ndarray] = {}
         self._fingerprints: dict[str, Any] = {}
-        self._audio: dict[tuple[str, int | None, int], np.ndarray] = {}
-        self._audio_bytes = 0
+        self._audio = HeldAudio(folder)
         self._pool: dict[Clip, int] = {}
         self._pooled_features: dict[str, Dataset] = {}
 
@@ -84,9 +83,7 @@ class FeatureStore:
         samples = self._audio.get((*clip.recording, sample_rate))
         if samples is None:
             samples = read_recording(clip, sample_rate)
-            if self._audio_bytes + samples.nbytes <= HELD_AUDIO_BYTES:
-                self._audio[*clip.recording, sample_rate] = samples
-                self._audio_bytes += samples.nbytes
+            self._audio.put((*clip.recording, sample_rate), samples)
         return samples
 
     def training_speech(

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from benchmarks.timing import (
 )
 from smp_speechbrain.mixture.em import draw_sample
 from smp_speechbrain.mixture.module import full_precision
+from smp_speechbrain.mixture.products import product
 
 DIAGONAL_SIZES = [
     (200_000, 39, 16),
@@ -98,17 +99,23 @@ def torchgmm_iteration(model: smp.GaussianMixture, frames: torch.Tensor) -> Time
 
 
 def bare_products(frames: torch.Tensor, n_components: int) -> float:
-    """Design × coefficients and posteriors × design, at the better of two chunk sizes."""
+    """An E-step's two products alone, by the fastest of `@`, oneDNN and numpy."""
     design = torch.cat([frames, frames**2, frames[:, :1]], 1)
-    coefficients = design[:n_components].T.contiguous()
+    coefficients = design[:n_components].clone()
 
     @full_precision()
-    def products(size: int) -> None:
-        for chunk in design.split(size):
-            (chunk @ coefficients).T @ chunk
+    def products(multiply: Callable, chunks: list) -> None:
+        for by_row, by_column, weights in chunks:
+            multiply(multiply(weights, by_row.T), by_column.T)
 
-    sizes = (4096, 16384) if frames.is_cpu else (2**27 // n_components, len(frames))
-    return fastest(partial(products, size) for size in sizes).seconds
+    ways = []
+    for size in (512, 2048, 8192) if frames.is_cpu else (2**27 // n_components, len(frames)):
+        chunks = [(own, own.T.contiguous(), coefficients) for own in design.split(size)]
+        ways.append(partial(products, torch.matmul, chunks))
+        if frames.is_cpu:
+            ways.append(partial(products, partial(product, shape_recurs=True), chunks))
+            ways.append(partial(products, np.matmul, [[t.numpy() for t in c] for c in chunks]))
+    return min(timed(way, 0.3).seconds for way in ways)
 
 
 def kaldi_statistics(model: smp.GaussianMixture, frames: torch.Tensor) -> Timed:

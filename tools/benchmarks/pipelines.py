@@ -145,18 +145,16 @@ def speakers_command(corpus: Path | str, *options: str, processes: int = 0) -> d
 
 def command(arguments: Namespace) -> Iterator[str]:
     """From the start of each process to its end. Ours must be no less accurate."""
-    if arguments.corpus is None:
+    if arguments.data is None:
         return
-    script = [sys.executable, str(Path(__file__).with_name("user_script.py")), arguments.corpus]
+    corpus = arguments.data / "speechocean125"
+    script = [sys.executable, str(Path(__file__).with_name("user_script.py")), corpus]
     theirs = timed(partial(subprocess.check_output, script, text=True))
     accuracy = float(theirs.result)
-    for name, options in (("`--augment false`", ["--augment=false"]), ("defaults", [])):
-        ours = timed(partial(speakers_command, arguments.corpus, "--systems=mfcc_ubm", *options))
-        agree(min(ours.result["value"], accuracy), accuracy, 0.01, "Speaker accuracy")
-        size = f"speechocean125, {name} ({ours.result['value']:.1%} against {accuracy:.1%})"
-        yield row(
-            "`speakers` with `mfcc_ubm`", size, "a user's script", ours.seconds, theirs.seconds
-        )
+    ours = timed(partial(speakers_command, corpus, "--systems=mfcc_ubm"))
+    agree(min(ours.result["value"], accuracy), accuracy, 0.01, "Speaker accuracy")
+    size = f"speechocean125 ({ours.result['value']:.1%} against {accuracy:.1%})"
+    yield row("`speakers` with `mfcc_ubm`", size, "a user's script", ours.seconds, theirs.seconds)
 
 
 def processes(_: Namespace) -> Iterator[str]:
