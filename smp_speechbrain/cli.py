@@ -123,7 +123,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 READING = "--allow_pipes --data_root --device --allow_code"
 ON_FILES = f"--json {READING}"
-ON_DATA = "model data out --allow_pipes --overwrite --device --allow_code"
+ON_DATA = f"model data out --overwrite {READING}"
 COMMANDS = {
     "init": Command(
         "model", "start a speaker model that needs no training", "model --system --overwrite"

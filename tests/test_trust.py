@@ -1,8 +1,10 @@
 """The shipped background keeps its promises on real speakers whom it never heard."""
 
+import numpy as np
 import pytest
 
 from smp_speechbrain.inference.shipped import shipped_background
+from smp_speechbrain.lobes.frames import Excerpt
 from tools import trust
 
 
@@ -32,3 +34,13 @@ def test_damage_gives_no_wrong_names(timit, kind):
 
 def test_no_tone_hum_or_noise_is_a_person(timit):
     assert trust.sounds_taken_for_people(timit[0], trust.synthetic_sounds()) == ([], [])
+
+
+def test_more_of_the_same_speech_does_not_turn_a_speaker_away(real_data):
+    system, folder = shipped_background("smp_ubm"), real_data / "librispeech_other"
+    people = trust.read_people(folder)
+    system.enroll("her", system.features([Excerpt(own) for own in people.enrol["1998"]]))
+    speech = np.concatenate(people.same["1998"])
+    batch = system.features([Excerpt(np.resize(speech, trust.RATE * s)) for s in (12, 120)])
+    short, long = system.verify(batch, "her")
+    assert short.accepted and long.accepted

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from smp_speechbrain import corpora
-from smp_speechbrain.commands.inputs import progress_bar
+from smp_speechbrain.commands.inputs import STANDARD_INPUT, progress_bar
 from smp_speechbrain.commands.loading import clip_features, load
 from smp_speechbrain.dataio import kaldi_writing
 from smp_speechbrain.dataio.findings import Findings
@@ -29,6 +29,7 @@ def run_features(
     data: str,
     out: str,
     allow_pipes: bool,
+    data_root: str | None,
     overwrite: bool,
     device: str,
     allow_code: bool,
@@ -44,7 +45,7 @@ def run_features(
             system.modelled(batch).frames.view(len(batch.frames), -1).split(batch.n_frames.tolist())
         )
 
-    items = _each_utterance(system, data, allow_pipes, matrices)
+    items = _each_utterance(system, data, allow_pipes, data_root, matrices)
     count = kaldi_writing.write_features(out, items, frame_seconds, outputs)
     print(f"{Path(out, 'feats.scp')}: {count:,} utterances")
 
@@ -54,6 +55,7 @@ def run_embed(
     data: str,
     out: str,
     allow_pipes: bool,
+    data_root: str | None,
     supervectors: bool,
     overwrite: bool,
     device: str,
@@ -64,7 +66,7 @@ def run_embed(
     outputs.require_free([scp, scp.with_suffix(".ark")])
     system = load(model, device, allow_code, "", *SYSTEMS)
     vectors = system.supervectors if supervectors else system.embed
-    items = _each_utterance(system, data, allow_pipes, vectors)
+    items = _each_utterance(system, data, allow_pipes, data_root, vectors)
     print(f"{scp}: {kaldi_writing.write_archive(scp, items, outputs):,} utterances")
 
 
@@ -77,10 +79,18 @@ def run_score(model: str, data: str, out: str, **options: Any) -> None:
 
 
 def _each_utterance(
-    system: System, data: str, allow_pipes: bool, values: Callable[[Batch], Any]
+    system: System,
+    data: str,
+    allow_pipes: bool,
+    data_root: str | None,
+    values: Callable[[Batch], Any],
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Each utterance's id and its item of `values`. Bad audio is reported at the end."""
-    corpus = corpora.utterances(data, allow_pipes=allow_pipes, tokens=system.task == "vowels")
+    if data in STANDARD_INPUT:
+        raise InputError("An archive names each utterance, so give a file, not standard input.")
+    corpus = corpora.utterances(
+        data, allow_pipes=allow_pipes, data_root=data_root, tokens=system.task == "vowels"
+    )
     print(corpora.corpus_summary(corpus), end="", file=sys.stderr)
     if system.front_end.sample_rate and not corpus.sample_rate:
         raise InputError(f"{data}: has a feats.scp, but no wav.scp to compute features from.")

@@ -39,14 +39,14 @@ def run_diarize(
 ) -> int:
     """Print each turn of each recording, and write the files that were asked for."""
     require_speaker_count(n_speakers)
+    system = load(model, device, allow_code, "diarize", "speakers")
+    system.require_audio()
     recordings, outputs = inputs.recordings(whole=True), Outputs("diarize", overwrite)
     recordings = list(dict.fromkeys(recordings))
     names = dict(zip(recordings, distinct_names(recordings), strict=True))
     grids = _paths(textgrid_folder, names, ".TextGrid")
     pictures = _paths(plots, names, ".png")
     outputs.require_free([*([] if rttm is None else [rttm]), *grids.values(), *pictures.values()])
-    system = load(model, device, allow_code, "diarize", "speakers")
-    system.require_audio()
     file_ids = dict(zip(recordings, rttm_fields(list(names.values())), strict=True))
     speakers = dict(zip(system.labels, rttm_fields(system.labels), strict=True))
     rttm_parts = []

@@ -85,12 +85,14 @@ class LabelledRecordings(Layout):
     def _speakers_from_paths(self, recordings: list[Clip]) -> dict[Clip, str]:
         """The speaker that the layout gives each recording, or else the start of its name."""
         self.audio.check_speakers([clip for clip in recordings if clip.speaker])
-        speakers = {clip: clip.speaker or speaker_names.name_prefix(clip) for clip in recordings}
+        speakers = {
+            clip: clip.speaker or speaker_names.prefix_or_reader(clip) for clip in recordings
+        }
         if not all(clip.speaker for clip in recordings):
             names = listing(sorted(set(speakers.values())), 10)
             self.findings.notes.append(
                 f"Speakers are named by file names up to the first _ or -: {names}. "
-                "Set speaker_pattern if that is wrong."
+                "Set speaker_pattern if that is wrong: to all:NAME, if they are all one person."
             )
         return speakers
 

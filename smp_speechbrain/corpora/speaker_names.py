@@ -13,6 +13,7 @@ from smp_speechbrain.dataio.findings import Findings, listing
 from smp_speechbrain.dataio.names import tidy_name
 from smp_speechbrain.errors import InputError
 
+ONE_PERSON = "all:"
 FILE_NAME_PATTERN = "([^/_-]+)[_-][^/]*$"
 FIRST_WORD_PATTERN = r"/[-_ 0-9]*([^-_ 0-9./]+)[^/]*$"
 
@@ -37,8 +38,16 @@ _DATE = re.compile(r"(19|20)\d\d\W?\d\d\W?\d\d")
 
 
 def by_pattern(clips: Iterable[Clip], pattern: str, root: Path, findings: Findings) -> list[Clip]:
-    """Name each speaker by the pattern's first group, searched for in the path below `root`."""
-    advice = "Give a regular expression whose first group is the speaker, such as '^([^_]+)_'."
+    """Name each speaker by the pattern's first group, searched for in the path below `root`.
+
+    `all:NAME` is no pattern, but names the one person who speaks in all the clips.
+    """
+    if pattern.startswith(ONE_PERSON) and (name := tidy_name(pattern.removeprefix(ONE_PERSON))):
+        return [replace(clip, speaker=name) for clip in clips]
+    advice = (
+        "Give a regular expression whose first group is the speaker, such as '^([^_]+)_'; or, if "
+        f"all the recordings are of one person, {ONE_PERSON}NAME."
+    )
     try:
         regex = re.compile(unicodedata.normalize("NFC", pattern))
     except re.error as error:
@@ -69,6 +78,12 @@ def name_prefix(clip: Clip) -> str:
     """A file's name up to its first `_` or `-`."""
     stem = _stem(clip)
     return tidy_name(re.split(r"[_-]", stem)[0]) or stem
+
+
+def prefix_or_reader(clip: Clip) -> str:
+    """`name_prefix`; but the folder of `sa1.wav`, which is one of TIMIT's sentences."""
+    is_sentence = re.fullmatch(r"sa[12]|s[ix]\d+", _stem(clip), re.IGNORECASE)
+    return tidy_name(Path(clip.source).parent.name) if is_sentence else name_prefix(clip)
 
 
 def name_or_folder(clip: Clip) -> str:

@@ -14,7 +14,7 @@ from smp_speechbrain.dataio import audio
 from smp_speechbrain.dataio.clips import Clip
 from smp_speechbrain.dataio.decoder import BLOCK_FRAMES
 from smp_speechbrain.dataio.files import PathLike
-from smp_speechbrain.dataio.limits import check_length, check_rate
+from smp_speechbrain.dataio.limits import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, check_length
 from smp_speechbrain.dataio.pipes import MAX_OUTPUT_BYTES
 from smp_speechbrain.errors import InputError
 
@@ -45,6 +45,8 @@ def read_given(
 def opened(given: Audio, given_rate: int | None = None) -> Iterator[Sound]:
     """Any kind of audio, to be read a block at a time."""
     name = name_of(given)
+    if given_rate is not None:  # a file has its own, but this may be a misplaced threshold
+        checked_rate(given_rate)
     if isinstance(given, np.ndarray | torch.Tensor):
         samples, rate = as_frames(given), checked_rate(given_rate)
         check_length(len(samples), samples.shape[1], rate, name)
@@ -100,19 +102,25 @@ def as_frames(samples: np.ndarray | torch.Tensor) -> np.ndarray:
 
 
 def as_float32(samples: np.ndarray) -> np.ndarray:
-    """A copy, since a caller may fill their buffer again. The scale does not matter to a model."""
+    """A copy, since a caller may fill their buffer again. Integers are scaled as a file's are."""
     with np.errstate(over="ignore"):  # huge samples are refused later
-        return np.array(samples, np.float32, order="C")
+        copy = np.array(samples, np.float32, order="C")
+    if samples.dtype.kind in "iu":
+        copy *= 2.0 ** (1 - 8 * min(4, samples.itemsize))
+    return copy
 
 
 def checked_rate(rate: Any) -> int:
     """The rate that came with samples. It is never guessed: a wrong one changes the voice."""
     if rate is None:
         raise InputError("Samples do not say how fast they were recorded. Give their sample_rate.")
-    if not isinstance(rate, Real) or not float(rate).is_integer():
-        raise InputError(f"sample_rate must be a whole number of Hz, such as 16000, not {rate!r}.")
-    check_rate(whole := int(float(rate)), ARRAY_NAME)
-    return whole
+    is_whole = isinstance(rate, Real) and float(rate).is_integer()
+    if not is_whole or not MIN_SAMPLE_RATE <= float(rate) <= MAX_SAMPLE_RATE:
+        raise InputError(
+            f"sample_rate must be a whole number of Hz from {MIN_SAMPLE_RATE} to "
+            f"{MAX_SAMPLE_RATE}, such as 16000, not {rate!r}."
+        )
+    return int(float(rate))
 
 
 @contextmanager

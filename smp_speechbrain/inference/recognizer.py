@@ -124,9 +124,9 @@ class Recognizer(Pretrained):
         embeddings = vectors(self._features(wavs, wav_lens, sample_rate))[:, None]
         return nn.functional.normalize(embeddings, dim=-1) if normalize else embeddings
 
-    def forward(self, wavs: Tensor, wav_lens: Tensor | None = None) -> Any:
+    def forward(self, wavs: Tensor, wav_lens: Tensor | None = None, **options: Any) -> Any:
         """The same as `classify_batch`."""
-        return self.classify_batch(wavs, wav_lens)
+        return self.classify_batch(wavs, wav_lens, **options)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the system as a model folder.
@@ -245,7 +245,7 @@ class SpeakerRecognizer(ClassRecognizer):
     ) -> Verdict:
         """Whether this enrolled person speaks. `threshold` is the least probability of that."""
         if not isinstance(name, str):
-            raise InputError("Give the speaker's name first, and then the recording.")
+            raise InputError("Give the speaker's name as a string, and then the recording.")
         return self.system.verify(self._heard(audio, sample_rate), name, threshold)[0]
 
     def diarize(

@@ -1,6 +1,7 @@
 """A GMM back end with its cohort and calibration: one band of a speaker background."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -32,6 +33,8 @@ from smp_speechbrain.speaker.ratios import (
 # The calibration discounts whatever a shared room could explain, which keeps out strangers but
 # blurs the choice among the enrolled. That choice adds two raw scores, with these weights.
 RATIO_WEIGHT, GMM_WEIGHT, REMAINDER_WEIGHT = 0.5, 1.0, 20.0
+# The calibration has met nothing longer than about 30 s, and its ratios fall again beyond that.
+PIECE_FRAMES, MOST_PIECES = 100, 12
 
 
 class CalibratedBackEnd(RatioBackEnd):
@@ -164,7 +167,7 @@ class CalibratedBackEnd(RatioBackEnd):
         return self.back_end.embed(self.features(batch))
 
     def _analysed(self, batch: Batch) -> tuple[Alignment, Prints, Tensor]:
-        alignment, statistics = self._statistics(batch)
+        alignment, statistics = self._statistics(thinned(batch))
         return alignment, *self._described(statistics)
 
     def _statistics(self, batch: Batch) -> tuple[Alignment, Statistics]:
@@ -198,6 +201,21 @@ class CalibratedBackEnd(RatioBackEnd):
         of_parts = [first @ second.T for first, second in zip(tested, enrolled, strict=True)]
         in_subspaces = self.cohort.similarities(tested.supervector, enrolled.supervector)
         return torch.cat([torch.stack(of_parts, 2), in_subspaces], 2)
+
+
+def thinned(batch: Batch) -> Batch:
+    """With weight on at most `MOST_PIECES` pieces of each recording's speech, evenly spread.
+
+    >>> batch = Batch(torch.zeros(5000, 1), torch.tensor([1200, 3800]))
+    >>> batch.sum(thinned(batch).frame_weights).tolist()
+    [1200.0, 1200.0]
+    """
+    is_speech = (batch.frame_weights > 0).long()
+    n_speech = batch.sum(is_speech)
+    earlier = is_speech.cumsum(0) - is_speech - (n_speech.cumsum(0) - n_speech)[batch.sequence]
+    n_pieces = (-(-n_speech // PIECE_FRAMES)).clamp(min=MOST_PIECES)[batch.sequence]
+    is_kept = earlier // PIECE_FRAMES * MOST_PIECES % n_pieces < MOST_PIECES
+    return replace(batch, weights=batch.frame_weights * is_kept)
 
 
 def enrolled_frames(gallery: Gallery) -> Tensor:

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import soxr
 
-from smp_speechbrain import InputError, Recognizer
+from smp_speechbrain import InputError, Recognizer, corpora
 from smp_speechbrain.corpora import speaker_corpus
 from smp_speechbrain.inference.storage import load_system
 
@@ -152,3 +152,10 @@ def test_recordings_that_tables_hide_are_named(cli, people):
     cli("prepare", "speakers", people, people)
     shutil.copy(people / "anna/0.wav", people / "ben/new.wav")
     assert "Left out recordings that no wav.scp lists: ben/new." in speaker_corpus(people).notes
+
+
+def test_one_persons_vowels(voices, tmp_path):
+    folder = shutil.copytree(next(iter(voices.values()))[0].parent, tmp_path / "anna")
+    for pattern, expected in ((None, "anna"), ("all:Zoë", "Zoë")):
+        splits = corpora.vowel_corpus(folder, "iy,aa", speaker_pattern=pattern).splits
+        assert {clip.speaker for split in splits for clip in split.test} == {expected}
