@@ -9,7 +9,7 @@ from speechbrain.utils import checkpoints
 from torch.testing import assert_close
 
 from smp_speechbrain import EMBrain
-from tests.brains.training import CPU, DATA, batches, train
+from tests.brains.training import CPU, DATA, batches, refined, train
 from tests.mixture.zoo import MODELS, assert_same_scores, ready, scores
 
 RECIPE = """
@@ -74,6 +74,8 @@ def test_two_processes_give_the_model_of_one(tmp_path, pytestconfig):
     subprocess.run(command, check=True, cwd=pytestconfig.rootpath, env=environment, timeout=600)
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
     assert_close(first, second, rtol=0, atol=0)
+    expected = [refined(size) for size in (1, 5)]
+    assert_close(torch.load(tmp_path / "refined1.pt"), expected, rtol=1e-4, atol=1e-3)
     for (name, n_batches), found in first.items():
         expected = ready(name, DATA).fit_batches(batches(name, n_batches), 3, 0)
         assert_same_scores(found, scores(name, expected, DATA))
