@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from smp_speechbrain.lobes.frames import MIN_SAMPLE_RATE, Excerpt, FrontEnd, cut, top_frequency
@@ -113,7 +114,9 @@ class TokenFrontEnd(FrontEnd):
         """Each excerpt's noise and long-term spectrum [B, bins], and its confidence [B]."""
 
         def analyse(samples: np.ndarray, centres: np.ndarray) -> Tensor:
-            return self._power(self._windows(samples, centres))
+            size, first = len(self.window), centres.min()
+            stretch = cut(samples, first - size // 2, centres.max() - first + size)
+            return self._power(sliding_window_view(stretch, size)[centres - first])
 
         noise, voice = self.window.new_zeros(2, len(excerpts), self.n_fft // 2 + 1)
         confidence, rate = noise.new_zeros(len(excerpts)), self.sample_rate
