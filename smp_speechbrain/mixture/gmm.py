@@ -136,5 +136,5 @@ class GaussianMixture(Gaussians):
     def _chunk_rows(self, frames: Tensor) -> int:
         """A power of two, for which the products are fastest."""
         width = frames.shape[1] * (frames.shape[1] // 2 + 2 if self.full else 2)
-        rows = kernels.chunk_size(2 * (width + len(self.weights)), frames.device)
+        rows = kernels.chunk_size(width + len(self.weights), frames.device)
         return max(256, 1 << rows.bit_length() - 1)

@@ -25,6 +25,9 @@ from benchmarks.timing import (
     smooth_sequences,
     timed,
 )
+from benchmarks.workloads import features_of
+from smp_speechbrain import corpora
+from smp_speechbrain.inference.shipped import shipped_background
 from smp_speechbrain.mixture.em import draw_sample
 from smp_speechbrain.mixture.module import full_precision
 from smp_speechbrain.mixture.products import product
@@ -184,14 +187,20 @@ def diagonal(arguments: Namespace) -> Iterator[str]:
         yield line("bare products", theirs=bare_products(frames, sizes[2]))
 
 
-def full(_: Namespace) -> Iterator[str]:
-    for sizes in FULL_SIZES:
-        frames = clustered(*sizes)
-        model, batch = started(frames, sizes[2], "full")
+def full(arguments: Namespace) -> Iterator[str]:
+    """The synthetic clusters overlap far more than a speaker system's components do."""
+    cases = [(clustered(*sizes), sizes[2], "") for sizes in FULL_SIZES]
+    if arguments.data:
+        system = shipped_background("smp_ubm")
+        clips = corpora.utterances(arguments.data / "librispeech_other/train").splits[0].train
+        speech = system.modelled(smp.Batch.cat(features_of(system, clips))).observed()
+        cases.append((speech.frames, 32, ", real speech"))
+    for frames, n_components, kind in cases:
+        model, batch = started(frames, n_components, "full")
         ours = timed(partial(our_iteration, model, batch))
         theirs = timed(partial(sklearn_iteration, model, frames.numpy()))
         agree(ours.result["means"], theirs.result, 0.02, "Full covariances")
-        size = "{:,} × {} × {}".format(*sizes)
+        size = "{:,} × {} × {}{}".format(*frames.shape, n_components, kind)
         yield row(
             "Full-covariance EM iteration", size, "scikit-learn", ours.seconds, theirs.seconds
         )
