@@ -58,11 +58,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "metavar": "N",
         "help": "how many people speak in each recording (default: it is worked out)",
     },
-    "--textgrids:diarize": {
-        "dest": "textgrid_folder",
-        "metavar": "FOLDER",
-        "help": "write a TextGrid of each recording there",
-    },
     "--supervectors": FLAG
     | {"help": "write a speaker model's full vectors, of thousands of values, not compact ones"},
     "tokens": {
@@ -134,7 +129,7 @@ COMMANDS = {
     "diarize": Command(
         "diarize",
         "say who spoke when in a conversation",
-        "model inputs --rttm --textgrids:diarize --plots --n_speakers:diarize --threshold "
+        "model inputs --rttm --textgrids --plots --n_speakers:diarize --threshold "
         f"--overwrite {ON_FILES}",
     ),
     "verify": Command(

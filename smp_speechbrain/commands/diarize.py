@@ -29,7 +29,7 @@ def run_diarize(
     inputs: Inputs,
     as_json: bool,
     rttm: str | None,
-    textgrid_folder: str | None,
+    textgrids: str | None,
     plots: str | None,
     n_speakers: int | None,
     threshold: float | None,
@@ -44,7 +44,7 @@ def run_diarize(
     recordings, outputs = inputs.recordings(whole=True), Outputs("diarize", overwrite)
     recordings = list(dict.fromkeys(recordings))
     names = dict(zip(recordings, distinct_names(recordings), strict=True))
-    grids = _paths(textgrid_folder, names, ".TextGrid")
+    grids = _paths(textgrids, names, ".TextGrid")
     pictures = _paths(plots, names, ".png")
     outputs.require_free([*([] if rttm is None else [rttm]), *grids.values(), *pictures.values()])
     file_ids = dict(zip(recordings, rttm_fields(list(names.values())), strict=True))

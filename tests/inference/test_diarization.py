@@ -102,13 +102,37 @@ def readers(real_data):
     return read_people(real_data / "librispeech_other")
 
 
-def test_real_voices_are_told_apart_and_named(readers):
+@pytest.fixture(scope="module")
+def diarized(readers):
     """Everybody but the first is enrolled."""
     talks, system = list(conversations(readers.same, 4, 1)), shipped_background("smp_ubm")
     found = []
     for talk in talks:
         tool.with_only(system, {name: readers.enrol[name] for name in talk.speakers[1:]})
         found.append(diarize(system, talk.samples, RATE).turns)
+    return talks, found
+
+
+@pytest.mark.xfail(
+    strict=True, reason="the error is 9.2%, and one conversation gets a voice too many"
+)
+def test_everybody_gets_their_name_and_nobody_is_split(diarized):
+    talks, found = diarized
+    truths = [
+        talk._replace(
+            turns=[(*t[:2], "unknown" if t[2] == talk.speakers[0] else t[2]) for t in talk.turns]
+        )
+        for talk in talks
+    ]
+    merged = [[(*turn[:2], turn.label.partition("_")[0]) for turn in turns] for turns in found]
+    *errors, total = tool.scored(tool.IdentificationErrorRate, truths, merged).sum(0)
+    assert sum(errors) / total <= 0.08
+    for talk, turns in zip(talks, found, strict=True):
+        assert {turn.label for turn in turns} == {"unknown_1", *talk.speakers[1:]}
+
+
+def test_real_voices_are_told_apart_and_named(diarized):
+    talks, found = diarized
     *errors, total = tool.scored(tool.DiarizationErrorRate, talks, found).sum(0)
     assert sum(errors) / total <= 0.08
     named = [[turn for turn in turns if "unknown" not in turn.label] for turns in found]
